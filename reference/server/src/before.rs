@@ -1,0 +1,110 @@
+//! The config's `before` commands: supervision, restart budgets and the healthcheck gate.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, error, info};
+
+use crate::call::{self, Command, Output, Started};
+use crate::config::{Before, Healthcheck};
+use crate::process::{Engine, Exit};
+use crate::root::Root;
+
+/// Starts every command at once. The returned token fires when tool calls may run.
+pub fn start(
+    commands: &[Before],
+    engine: &Arc<Engine>,
+    root: &Arc<Root>,
+    shutdown: &CancellationToken,
+) -> CancellationToken {
+    for before in commands {
+        tokio::spawn(supervise(before.clone(), engine.clone(), root.clone(), shutdown.clone()));
+    }
+    let checks = commands.iter().filter_map(|before| before.healthcheck.clone());
+    let checks = join_all(checks.map(|check| await_health(check, shutdown.clone())));
+    let gate = CancellationToken::new();
+    let opens = gate.clone();
+    tokio::spawn(async move {
+        checks.await;
+        opens.cancel();
+    });
+    gate
+}
+
+async fn supervise(
+    before: Before,
+    engine: Arc<Engine>,
+    root: Arc<Root>,
+    shutdown: CancellationToken,
+) {
+    let command = before.command.as_str();
+    for attempt in (1..).take_while(|_| !shutdown.is_cancelled()) {
+        match run_once(command, &engine, &root, &shutdown).await {
+            Ok(None) => return,
+            Ok(Some(Exit::Code(0))) => return info!(command, "before command finished"),
+            Ok(Some(Exit::Signal(signal))) => {
+                return info!(command, signal, "before command was killed");
+            }
+            Ok(Some(Exit::Code(code))) => error!(command, attempt, code, "before command failed"),
+            Err(error) => error!(command, attempt, %error, "before command could not start"),
+        }
+        let Some(restart) = before.restart.filter(|restart| restart.max_attempts != 1) else {
+            return;
+        };
+        if attempt == restart.max_attempts {
+            return error!(command, attempts = attempt, "restart budget exhausted");
+        }
+        debug!(command, delay = ?restart.delay(), "restarting before command");
+        shutdown.run_until_cancelled(sleep(restart.delay())).await;
+    }
+}
+
+/// Returns how the command ended, or `None` if the server stopped it.
+async fn run_once(
+    command: &str,
+    engine: &Arc<Engine>,
+    root: &Root,
+    shutdown: &CancellationToken,
+) -> io::Result<Option<Exit>> {
+    let argv = ["sh", "-c", command].map(String::from);
+    let env = std::env::vars_os().collect();
+    let directory = root.enter(None).map_err(io::Error::other)?;
+    let command = Command { argv: &argv, env: &env, directory: directory.as_fd(), stdin: &[] };
+    let Started { mut session, stdout, stderr, .. } = call::start(engine, &command)?;
+    tokio::spawn(forward(stdout));
+    tokio::spawn(forward(stderr));
+    let exit = shutdown.run_until_cancelled(session.exited()).await;
+    session.sweep().await;
+    Ok(exit)
+}
+
+async fn forward(output: Output) {
+    let mut bytes = Vec::new();
+    while output.next(|read| bytes.extend_from_slice(read)).await {
+        crate::log::forward(std::mem::take(&mut bytes)).await;
+    }
+}
+
+async fn await_health(check: Healthcheck, shutdown: CancellationToken) {
+    let (tcp, interval) = (check.tcp.0.as_str(), check.interval());
+    let dial = async {
+        loop {
+            match timeout(interval, TcpStream::connect(tcp)).await.unwrap_or_else(|e| Err(e.into()))
+            {
+                Ok(_) => return,
+                Err(error) => debug!(tcp, %error, "healthcheck failed; retrying"),
+            }
+            sleep(interval).await;
+        }
+    };
+    match shutdown.run_until_cancelled(timeout(check.timeout(), dial)).await {
+        Some(Ok(())) => info!(tcp, "healthcheck passed"),
+        Some(Err(_)) => error!(tcp, timeout = ?check.timeout(), "healthcheck timed out"),
+        None => error!(tcp, "healthcheck cancelled"),
+    }
+}

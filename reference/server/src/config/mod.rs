@@ -1,0 +1,186 @@
+//! The config's shape and defaults. Zero always means "the default".
+
+mod duration;
+mod file;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub use self::duration::parse_duration;
+pub use self::file::suggestion;
+pub use self::values::check_variable;
+use self::values::{Address, GoDuration, checked};
+use crate::call::Environment;
+use crate::tools::Dialect;
+
+const DEFAULT_OUTPUT_BYTES: usize = 64 << 10;
+pub const MAX_BEFORE_COMMANDS: usize = 256;
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// What the server calls itself in the handshake.
+    pub name: Option<String>,
+    pub title: Option<String>,
+    pub version: Option<String>,
+    #[serde(skip)]
+    pub connect: Connect,
+    #[serde(deserialize_with = "values::tools")]
+    pub tools: Vec<Dialect>,
+    pub disable_command_execute: bool,
+    #[serde(deserialize_with = "values::before")]
+    pub before: Vec<Before>,
+    // The two places where a file may give `connect`; `load` picks.
+    #[serde(rename = "connect")]
+    plain: Option<serde_saphyr::Spanned<Connect>>,
+    #[serde(deserialize_with = "values::source")]
+    sources: Option<Source>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: None,
+            title: None,
+            version: None,
+            connect: Connect::default(),
+            tools: vec![Dialect::Exec, Dialect::RunCommand],
+            disable_command_execute: false,
+            before: Vec::new(),
+            plain: None,
+            sources: None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Source {
+    #[serde(rename = "type")]
+    _kind: SourceKind,
+    connect: Option<serde_saphyr::Spanned<Connect>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SourceKind {
+    Shell,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Connect {
+    pub working_dir: Option<PathBuf>,
+    /// The file and line of `working_dir`, for when it cannot be opened.
+    #[serde(skip)]
+    pub working_dir_place: String,
+    timeout: GoDuration,
+    max_timeout: GoDuration,
+    #[serde(deserialize_with = "values::output_bytes")]
+    max_output_bytes: usize,
+    #[serde(deserialize_with = "values::command")]
+    pub shell: String,
+    pub shell_flags: Vec<String>,
+    #[serde(deserialize_with = "values::variables")]
+    env: BTreeMap<String, String>,
+    inherit_env: Vec<String>,
+}
+
+impl Default for Connect {
+    fn default() -> Self {
+        let inherited = "PATH HOME USER LOGNAME SHELL LANG LC_ALL TZ TERM TMPDIR";
+        Self {
+            working_dir: None,
+            working_dir_place: String::new(),
+            timeout: GoDuration::default(),
+            max_timeout: GoDuration::default(),
+            max_output_bytes: 0,
+            shell: "/bin/sh".into(),
+            shell_flags: vec!["-c".into()],
+            env: BTreeMap::new(),
+            inherit_env: inherited.split(' ').map(String::from).collect(),
+        }
+    }
+}
+
+impl Connect {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.or(self.max_timeout.or(Duration::MAX).min(Duration::from_secs(30)))
+    }
+
+    pub fn max_timeout(&self) -> Duration {
+        self.max_timeout.or(self.timeout().max(Duration::from_secs(300)))
+    }
+
+    pub fn default_cap(&self) -> usize {
+        if self.max_output_bytes == 0 { DEFAULT_OUTPUT_BYTES } else { self.max_output_bytes }
+    }
+
+    pub fn largest_cap(&self) -> usize {
+        if self.max_output_bytes == 0 { MAX_OUTPUT_BYTES } else { self.max_output_bytes }
+    }
+
+    /// What every tool command starts from.
+    pub fn environment(&self) -> Environment {
+        let inherited = std::env::vars_os()
+            .filter(|(name, _)| self.inherit_env.iter().any(|wanted| name == wanted.as_str()));
+        inherited.chain(self.env.iter().map(|(name, value)| (name.into(), value.into()))).collect()
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Before {
+    #[serde(deserialize_with = "values::command")]
+    pub command: String,
+    #[serde(default)]
+    pub healthcheck: Option<Healthcheck>,
+    #[serde(default, deserialize_with = "present_even_if_empty")]
+    pub restart: Option<Restart>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Restart {
+    /// Starts in all; zero is no limit.
+    pub max_attempts: u64,
+    delay: GoDuration,
+}
+
+impl Restart {
+    pub fn delay(&self) -> Duration {
+        self.delay.or(Duration::from_secs(5))
+    }
+}
+
+/// A bare `restart:` means "for ever", where leaving it out means "once".
+fn present_even_if_empty<'de, D: serde::Deserializer<'de>>(
+    block: D,
+) -> Result<Option<Restart>, D::Error> {
+    checked(block, |restart: Option<Restart>| Ok(Some(restart.unwrap_or_default())))
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Healthcheck {
+    pub tcp: Address,
+    #[serde(default)]
+    interval: GoDuration,
+    #[serde(default)]
+    timeout: GoDuration,
+}
+
+impl Healthcheck {
+    pub fn interval(&self) -> Duration {
+        self.interval.or(Duration::from_secs(1))
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.or(Duration::from_secs(30))
+    }
+}

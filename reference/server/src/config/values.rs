@@ -1,0 +1,115 @@
+//! Checks single config values while they are parsed, so that an error has its line and key.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::{Before, MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, Source, parse_duration};
+use crate::tools::Dialect;
+
+pub fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de>, T>(
+    input: D,
+    check: impl FnOnce(Raw) -> Result<T, String>,
+) -> Result<T, D::Error> {
+    check(Raw::deserialize(input)?).map_err(D::Error::custom)
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct GoDuration(Duration);
+
+impl GoDuration {
+    pub fn or(self, default: Duration) -> Duration {
+        if self.0.is_zero() { default } else { self.0 }
+    }
+}
+
+impl TryFrom<Value> for GoDuration {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Null => Ok(Self::default()),
+            Value::String(text) => parse_duration(&text).map(Self),
+            Value::Number(number) => Err(format!("{number} has no unit; write \"{number}s\"")),
+            _ => Err("expected a duration, such as \"30s\"".into()),
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(pub String);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (host, port) = text.rsplit_once(':').unwrap_or_default();
+        let is_name = !host.is_empty() && !host.contains([':', '/', ' ', '[']);
+        let has_host = is_name || text.parse::<std::net::SocketAddr>().is_ok();
+        if has_host && port.parse::<std::num::NonZeroU16>().is_ok() {
+            return Ok(Self(text));
+        }
+        Err(format!("{text:?} is not host:port, such as \"localhost:5432\" or \"[::1]:5432\""))
+    }
+}
+
+pub fn check_variable(name: &str, value: &str) -> Result<(), String> {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return Err(format!("{name:?} is not a variable name"));
+    }
+    if value.contains('\0') {
+        return Err(format!("{name} must not contain a NUL character"));
+    }
+    Ok(())
+}
+
+pub fn variables<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    let variable = |(name, value): (String, Option<String>)| {
+        let value = value.unwrap_or_default();
+        check_variable(&name, &value).map(|()| (name, value))
+    };
+    checked(input, |raw: BTreeMap<String, Option<String>>| raw.into_iter().map(variable).collect())
+}
+
+pub fn command<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    checked(input, |text: String| match text.trim().is_empty() || text.contains('\0') {
+        true => Err("must not be empty or contain a NUL character".into()),
+        false => Ok(text),
+    })
+}
+
+pub fn output_bytes<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    checked(input, |bytes: usize| match bytes {
+        0..=MAX_OUTPUT_BYTES => Ok(bytes),
+        _ => Err(format!("{bytes} is over the limit of {MAX_OUTPUT_BYTES}")),
+    })
+}
+
+pub fn tools<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Dialect>, D::Error> {
+    checked(input, |tools: Vec<Dialect>| match tools[..] {
+        [_] => Ok(tools),
+        [first, second] if first != second => Ok(tools),
+        _ => Err("list exec, run_command or both, once each".into()),
+    })
+}
+
+pub fn before<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Before>, D::Error> {
+    checked(input, |commands: Vec<Before>| match commands.len() {
+        0..=MAX_BEFORE_COMMANDS => Ok(commands),
+        count => Err(format!("{count} commands is over the limit of {MAX_BEFORE_COMMANDS}")),
+    })
+}
+
+pub fn source<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Source>, D::Error> {
+    checked(input, |sources: BTreeMap<String, Source>| match sources.len() {
+        0 | 1 => Ok(sources.into_values().next()),
+        count => Err(format!("{count} sources; one server serves one shell source")),
+    })
+}

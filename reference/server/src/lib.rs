@@ -1,0 +1,120 @@
+//! A minimal MCP server that runs commands and leaves nothing behind.
+//!
+//! Read it top down: `service` answers MCP, `tools` turns the two dialects into one request,
+//! `call` runs it, and `process` owns everything that was started.
+
+mod before;
+mod call;
+mod capture;
+mod config;
+mod log;
+mod process;
+mod root;
+mod service;
+mod tools;
+mod transport;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Parser;
+use rmcp::ServiceExt;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::process::{Engine, Guardian};
+use crate::root::Root;
+
+/// How long the last replies may wait for a host that has stopped reading.
+const FINAL_FLUSH: Duration = Duration::from_millis(500);
+
+/// An MCP server on stdio that runs commands, with timeouts, output caps and process reaping.
+#[derive(Parser)]
+#[command(name = "shellproof-server", version)]
+struct Arguments {
+    /// A YAML or JSON config file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The directory that commands start in or below; overrides the config
+    #[arg(long, value_name = "DIR")]
+    working_dir: Option<PathBuf>,
+    /// Validate the config and exit
+    #[arg(long)]
+    check: bool,
+}
+
+/// Runs the server on this process's stdio, given its whole command line.
+///
+/// It forks and takes over signals and child processes, so call it from `main`, once, before
+/// any thread has been started.
+pub fn main(command_line: impl IntoIterator<Item = OsString>) -> ExitCode {
+    match start(Arguments::parse_from(command_line)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("shellproof-server: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn start(arguments: Arguments) -> anyhow::Result<()> {
+    let config = match &arguments.config {
+        Some(path) => Config::load(path)?,
+        None => Config::default(),
+    };
+    let root = match (&arguments.working_dir, &config.connect.working_dir) {
+        (Some(directory), _) => Root::open(directory).context("--working-dir")?,
+        (None, Some(directory)) => {
+            Root::open(directory).context(config.connect.working_dir_place.clone())?
+        }
+        (None, None) => Root::open(".".as_ref()).context("the launch directory")?,
+    };
+    if arguments.check {
+        println!("ok: commands start in {}", root.path().display());
+        return Ok(());
+    }
+
+    process::prepare_this_process();
+    let guardian = Guardian::start().context("cannot start the guardian process")?;
+    log::install();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(config, root, guardian));
+    // A read of a terminal, or a name lookup, cannot be interrupted: do not wait for it.
+    runtime.shutdown_background();
+    log::flush();
+    served
+}
+
+async fn serve(config: Config, root: Root, guardian: Guardian) -> anyhow::Result<()> {
+    let shutdown = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            shutdown.cancel();
+        });
+    }
+
+    let engine = Engine::start(guardian)?;
+    let (transport, writer) = transport::stdio(shutdown.clone())?;
+    let service = service::Shell::start(config, root, engine.clone(), shutdown.clone());
+    let serving = tokio::spawn({
+        let shutdown = shutdown.clone().drop_guard();
+        async move {
+            let _shutdown = shutdown;
+            // An error here is a host that left before its first request, which is its right.
+            if let Ok(running) = service.serve(transport).await {
+                let _ = running.waiting().await;
+            }
+        }
+    });
+
+    shutdown.cancelled().await;
+    engine.stop().await;
+    let _ = tokio::time::timeout(FINAL_FLUSH, async { tokio::join!(serving, writer) }).await;
+    Ok(())
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    shellproof_server::main(std::env::args_os())
+}

@@ -1,0 +1,141 @@
+//! One command's session, from its leader's start to the death of its last member.
+//!
+//! The unit is the session and not the process group: `set -m` and GNU `timeout` move a job to
+//! a new group without meaning to detach it, while `setsid` means exactly that.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::{Engine, Member, platform, sys};
+
+/// How long a busy background job gets to reach `setsid` after its leader has exited.
+const SETTLE: Duration = Duration::from_millis(250);
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_millis(250);
+/// Another user's process, or one stuck in the kernel, must not hold the reply for ever.
+const GIVE_UP: Duration = Duration::from_millis(1000);
+const LONGEST_POLL: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+pub struct Session {
+    engine: Arc<Engine>,
+    leader: Pid,
+    serial: u64,
+    swept: bool,
+    _counted: TaskTrackerToken,
+}
+
+impl Session {
+    pub(super) fn new(engine: Arc<Engine>, leader: Pid, serial: u64) -> Self {
+        let _counted = engine.sessions.token();
+        Self { engine, leader, serial, swept: false, _counted }
+    }
+
+    /// Waits for the leader, but leaves it a zombie: its id names the session, and must not be
+    /// reused while we still send signals.
+    pub async fn exited(&self) -> Exit {
+        platform::wait_for_exit(self.leader).await
+    }
+
+    pub fn exit(&self) -> Option<Exit> {
+        sys::peek_exit(self.leader)
+    }
+
+    /// Ends whatever is left in the session, and counts the processes other than the leader.
+    pub async fn sweep(&mut self) -> usize {
+        let mut members = self.members();
+        if self.exit().is_some() {
+            // In `setsid job &` the shell often exits before the job has left the session.
+            let settled = |members: &[Member]| !members.iter().any(|member| member.busy);
+            members = self.poll(members, SETTLE, settled).await;
+        }
+        let mut killed: HashSet<Pid> = members.iter().map(|member| member.pid).collect();
+        self.signal(&members, Signal::SIGTERM);
+        // A stopped process acts on SIGTERM only once it runs again.
+        self.signal(&members, Signal::SIGCONT);
+        members = self.poll(members, GRACE, |members| members.is_empty()).await;
+        // Again and again, since a member may have forked after we listed it.
+        let kill_all = |members: &[Member]| {
+            killed.extend(members.iter().map(|member| member.pid));
+            self.signal(members, Signal::SIGKILL);
+            members.is_empty()
+        };
+        for survivor in self.poll(members, GIVE_UP, kill_all).await {
+            tracing::error!(pid = survivor.pid.as_raw(), "a process survived SIGKILL");
+            killed.remove(&survivor.pid);
+        }
+        self.swept = true;
+        killed.remove(&self.leader);
+        killed.len()
+    }
+
+    fn members(&self) -> Vec<Member> {
+        let leader_alive = self.exit().is_none();
+        let listed = self.engine.members(self.leader, self.serial, leader_alive);
+        let mut members = listed.unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot list processes; killing the command's group instead");
+            let _ = killpg(self.leader, Signal::SIGKILL);
+            Vec::new()
+        });
+        // A dying leader drops out of the process list before its status can be read.
+        if leader_alive && members.is_empty() {
+            members.push(Member { pid: self.leader, busy: false });
+        }
+        members
+    }
+
+    fn signal(&self, members: &[Member], signal: Signal) {
+        if members.is_empty() {
+            return;
+        }
+        // A signal to a group also reaches a child that is being forked right now.
+        let _ = killpg(self.leader, signal);
+        for member in members {
+            if nix::unistd::getpgid(Some(member.pid)) != Ok(self.leader) {
+                let _ = kill(member.pid, signal);
+            }
+        }
+    }
+
+    /// Lists the members until `done` accepts them or `limit` has passed.
+    async fn poll(
+        &self,
+        mut members: Vec<Member>,
+        limit: Duration,
+        mut done: impl FnMut(&[Member]) -> bool,
+    ) -> Vec<Member> {
+        let started = Instant::now();
+        let mut exits = None;
+        while !done(&members) && started.elapsed() < limit {
+            let pause = (started.elapsed() / 4).min(LONGEST_POLL) + Duration::from_micros(1);
+            // Most deaths reach us as SIGCHLD, sooner than the next tick of the timer.
+            match exits.get_or_insert_with(|| signal(SignalKind::child())) {
+                Ok(exits) => drop(timeout(pause, exits.recv()).await),
+                Err(_) => sleep(pause).await,
+            }
+            members = self.members();
+        }
+        members
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if !self.swept {
+            self.signal(&self.members(), Signal::SIGKILL);
+        }
+        self.engine.release(self.leader);
+    }
+}

@@ -1,0 +1,149 @@
+//! The MCP handler: lists the tools, and takes a call from its arguments to its result.
+
+use std::os::fd::AsFd;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures_util::FutureExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ErrorData, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, ServerHandler};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::call::{self, Command, Environment};
+use crate::config::Config;
+use crate::process::Engine;
+use crate::root::Root;
+use crate::tools::{Dialect, Request, result};
+
+pub const MAX_CALLS_IN_FLIGHT: usize = 512;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Shell {
+    config: Config,
+    /// `inherit_env`, then the config's `env`.
+    env: Environment,
+    root: Arc<Root>,
+    engine: Arc<Engine>,
+    places: Semaphore,
+    /// Fires when the healthchecks are over.
+    gate: CancellationToken,
+    shutdown: CancellationToken,
+}
+
+impl Shell {
+    pub fn start(
+        config: Config,
+        root: Root,
+        engine: Arc<Engine>,
+        shutdown: CancellationToken,
+    ) -> Self {
+        let root = Arc::new(root);
+        let gate = crate::before::start(&config.before, &engine, &root, &shutdown);
+        let (env, places) = (config.connect.environment(), Semaphore::new(MAX_CALLS_IN_FLIGHT));
+        Self { config, env, root, engine, places, gate, shutdown }
+    }
+
+    /// An `Err` is a refusal: nothing ran, or nobody waits for the result.
+    async fn run(
+        &self,
+        request: anyhow::Result<Request>,
+        cancelled: &CancellationToken,
+    ) -> anyhow::Result<CallToolResult> {
+        if self.config.disable_command_execute {
+            bail!("command execution is disabled (disable_command_execute is set in the config)");
+        }
+        let request = request?;
+        let Ok(_place) = self.places.try_acquire() else {
+            bail!("too many calls in flight (the limit is {MAX_CALLS_IN_FLIGHT}); try again later");
+        };
+        let stopped = || async {
+            tokio::select! {
+                () = cancelled.cancelled() => {}
+                () = self.shutdown.cancelled() => {}
+            }
+        };
+        tokio::select! {
+            biased;
+            () = stopped() => bail!("the server is shutting down; the command was not started"),
+            () = self.gate.cancelled() => {}
+        }
+
+        let directory = self.root.enter(request.directory.as_deref());
+        let directory = directory.context(request.dialect.directory_field())?;
+        let mut env = self.env.clone();
+        env.extend(request.env.iter().map(|(name, value)| (name.into(), value.into())));
+        let (argv, stdin) = (&request.argv, request.stdin.as_bytes());
+        let command = Command { argv, env: &env, directory: directory.as_fd(), stdin };
+        match call::run(&self.engine, command, request.timeout, request.cap, stopped()).await {
+            Ok(_) if self.shutdown.is_cancelled() => {
+                bail!("the server is shutting down; the command was stopped")
+            }
+            Ok(finished) => Ok(result::finished(&request, &finished)),
+            Err(error) => Ok(result::failed_start(&request, &error)),
+        }
+    }
+}
+
+impl ServerHandler for Shell {
+    fn get_info(&self) -> ServerConfig {
+        let Config { name, title, version, .. } = &self.config;
+        let mut server = Implementation::new(
+            name.as_deref().unwrap_or(env!("CARGO_PKG_NAME")),
+            version.as_deref().unwrap_or(env!("CARGO_PKG_VERSION")),
+        );
+        server.title.clone_from(title);
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(server)
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let describe = |dialect: &Dialect| dialect.describe(&self.config.connect, self.root.path());
+        Ok(ListToolsResult::with_all_items(self.config.tools.iter().map(describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let dialect = Dialect::named(&call.name).filter(|tool| self.config.tools.contains(tool));
+        let Some(dialect) = dialect else {
+            return Err(ErrorData::invalid_params(format!("unknown tool {:?}", call.name), None));
+        };
+        let request = dialect.parse(call.arguments.unwrap_or_default(), &self.config.connect);
+        // rmcp sends no reply for a handler that panics.
+        let run = AssertUnwindSafe(self.run(request, &context.ct)).catch_unwind();
+        let outcome = tokio::select! {
+            biased;
+            outcome = run => outcome,
+            never = report_progress(&context) => match never {},
+        };
+        let outcome = outcome.map_err(|_| ErrorData::internal_error("the call panicked", None))?;
+        Ok(outcome.unwrap_or_else(|refusal| result::refused(&refusal)).into())
+    }
+}
+
+/// Keeps a host waiting through a long call. It is dropped before the result is sent.
+async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
+    if let Some(token) = context.meta.get_progress_token() {
+        for seconds in 1..u32::MAX {
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
+            let progress = progress.with_message(format!("running for {seconds} s"));
+            let _ = context.peer.notify_progress(progress).await;
+        }
+    }
+    std::future::pending().await
+}
