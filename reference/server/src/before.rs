@@ -42,7 +42,7 @@ async fn supervise(
     root: Arc<Root>,
     shutdown: CancellationToken,
 ) {
-    let command = before.command.as_str();
+    let command = before.command.0.as_str();
     for attempt in (1..).take_while(|_| !shutdown.is_cancelled()) {
         match run_once(command, &engine, &root, &shutdown).await {
             Ok(None) => return,
@@ -71,7 +71,7 @@ async fn run_once(
     root: &Root,
     shutdown: &CancellationToken,
 ) -> io::Result<Option<Exit>> {
-    let argv = ["sh", "-c", command].map(String::from);
+    let argv = ["/bin/sh", "-c", command].map(String::from);
     let env = std::env::vars_os().collect();
     let directory = root.enter(None).map_err(io::Error::other)?;
     let command = Command { argv: &argv, env: &env, directory: directory.as_fd(), stdin: &[] };

@@ -120,30 +120,32 @@ impl ServerHandler for Shell {
     ) -> Result<CallToolResponse, ErrorData> {
         let dialect = Dialect::named(&call.name).filter(|tool| self.config.tools.contains(tool));
         let Some(dialect) = dialect else {
-            return Err(ErrorData::invalid_params(format!("unknown tool {:?}", call.name), None));
+            return Err(ErrorData::invalid_params(format!("unknown tool {:.80}", call.name), None));
         };
         let request = dialect.parse(call.arguments.unwrap_or_default(), &self.config.connect);
         // rmcp sends no reply for a handler that panics.
         let run = AssertUnwindSafe(self.run(request, &context.ct)).catch_unwind();
-        let outcome = tokio::select! {
-            biased;
-            outcome = run => outcome,
-            never = report_progress(&context) => match never {},
-        };
+        let outcome = with_progress(run, &context).await;
         let outcome = outcome.map_err(|_| ErrorData::internal_error("the call panicked", None))?;
         Ok(outcome.unwrap_or_else(|refusal| result::refused(&refusal)).into())
     }
 }
 
-/// Keeps a host waiting through a long call. It is dropped before the result is sent.
-async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
-    if let Some(token) = context.meta.get_progress_token() {
-        for seconds in 1..u32::MAX {
-            tokio::time::sleep(PROGRESS_INTERVAL).await;
-            let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
-            let progress = progress.with_message(format!("running for {seconds} s"));
-            let _ = context.peer.notify_progress(progress).await;
+/// Keeps a host waiting through a long call. Each notification is written before `call` may
+/// finish, so none can follow the result.
+async fn with_progress<F: Future>(call: F, context: &RequestContext<RoleServer>) -> F::Output {
+    let (mut call, token) = (std::pin::pin!(call), context.meta.get_progress_token());
+    let Some(token) = token else {
+        return call.await;
+    };
+    let mut seconds = 0;
+    loop {
+        if let Ok(outcome) = tokio::time::timeout(PROGRESS_INTERVAL, &mut call).await {
+            return outcome;
         }
+        seconds += 1;
+        let progress = ProgressNotificationParam::new(token.clone(), f64::from(seconds));
+        let progress = progress.with_message(format!("running for {seconds} s"));
+        let _ = context.peer.notify_progress(progress).await;
     }
-    std::future::pending().await
 }

@@ -24,6 +24,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// TypeScript clients drop the connection at a longer message.
+pub const MAX_REPLY_BYTES: usize = 10 << 20;
 
 pub struct Stdio {
     input: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
@@ -83,6 +85,12 @@ impl Stdio {
     fn write(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
+        // Results are cut to fit. This is for an error that echoes a huge method name or id.
+        if line.len() > MAX_REPLY_BYTES {
+            let error = ErrorData::invalid_request("the reply would be over 10 MiB", None);
+            let id = answered(message).filter(|id| id.to_string().len() < Outline::LIMIT);
+            return self.write(&JsonRpcMessage::error(error, id.cloned()));
+        }
         self.output.send(line).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
@@ -144,12 +152,7 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let answered = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
-            _ => None,
-        };
-        answered.map(|id| self.in_flight.remove(id));
+        answered(&message).map(|id| self.in_flight.remove(id));
         std::future::ready(self.write(&message))
     }
 
@@ -158,6 +161,8 @@ impl Transport<RoleServer> for Stdio {
         while let Some(line) = shutdown.run_until_cancelled(self.next_line()).await.flatten() {
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
             match serde_json::from_slice(line) {
+                // We ask nothing, and before the handshake rmcp would quit over a stray answer.
+                Ok(JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)) => {}
                 Ok(message) if self.admit(&message) => return Some(message),
                 Ok(_) => self.refuse(line, "a request with this id is already running".into()),
                 Err(_) if line.is_empty() => {}
@@ -170,6 +175,14 @@ impl Transport<RoleServer> for Stdio {
 
     async fn close(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+fn answered(message: &ServerJsonRpcMessage) -> Option<&RequestId> {
+    match message {
+        JsonRpcMessage::Response(response) => Some(&response.id),
+        JsonRpcMessage::Error(error) => error.id.as_ref(),
+        _ => None,
     }
 }
 

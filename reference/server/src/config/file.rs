@@ -5,9 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use serde_saphyr::{Error, UserMessageFormatter};
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
-use super::Config;
+use super::{Config, SourceTypes};
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 
@@ -15,7 +16,8 @@ impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let file = path.display();
         let text = read_text(path).with_context(|| format!("cannot read {file}"))?;
-        let mut config = parse(&text).map_err(|error| anyhow!("{file}:{error}"))?;
+        let parsed = parse::<SourceTypes>(&text).and_then(|_| parse::<Self>(&text));
+        let mut config = parsed.map_err(|error| anyhow!("{file}:{error}"))?;
         let nested = config.sources.take().and_then(|source| source.connect);
         let (line, mut connect) = match (config.plain.take(), nested) {
             (None, None) => return Ok(config),
@@ -29,7 +31,9 @@ impl Config {
         };
         let line_of = |key: &str| {
             let mut lines = (1..).zip(text.lines()).skip(line.saturating_sub(1) as usize);
-            lines.find(|(_, text)| text.contains(key)).map_or(line, |(number, _)| number)
+            let has_key =
+                |text: &str| text.split('#').next().is_some_and(|code| code.contains(key));
+            lines.find(|(_, text)| has_key(text)).map_or(line, |(number, _)| number)
         };
         let (timeout, longest) = (connect.timeout(), connect.max_timeout());
         ensure!(
@@ -70,34 +74,60 @@ fn read_text(path: &Path) -> anyhow::Result<String> {
 }
 
 /// An error reads `LINE: KEY: reason`. JSON is parsed as the YAML that it is.
-fn parse(text: &str) -> Result<Config, String> {
-    // A snippet could copy a secret from `env` into the host's log.
+fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
     let options = serde_saphyr::options! {
+        // A snippet could copy a secret from `env` into the host's log.
         with_snippet: false,
+        // So that `working_dir: ~` can be told from no value.
+        null_as_string: true,
         budget: serde_saphyr::budget! { max_total_scalar_bytes: 4 * MAX_CONFIG_BYTES },
     };
-    let mut key = String::from(".");
+    let mut key = String::new();
     let parsed = serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
-        serde_path_to_error::deserialize::<_, Option<Config>>(yaml).map_err(|error| {
+        serde_path_to_error::deserialize::<_, Option<T>>(yaml).map_err(|error| {
             key = error.path().to_string();
             error.into_inner()
         })
     });
     parsed.map(Option::unwrap_or_default).map_err(|error| {
-        let reason = match error.original_error() {
-            Error::SerdeUnknownField { field, expected, .. } => {
-                format!("unknown key; {}", suggestion(field, expected))
-            }
-            Error::SerdeUnknownVariant { variant, expected, .. } => {
-                format!("{variant:?} is not supported; {}", suggestion(variant, expected))
-            }
-            other => other.render_with_formatter(&UserMessageFormatter),
-        };
         let line = error.location().map_or(1, |location| location.line());
-        let key =
-            if matches!(key.as_str(), "." | "?") { String::new() } else { format!(" {key}:") };
-        format!("{line}:{key} {reason}")
+        let reason = reason(&error) + hint(text.lines().nth(line.saturating_sub(1) as usize));
+        // `value` is a field of `Spanned`, and `?` stands for a key that could not be read.
+        match key.replacen("connect.value", "connect", 1).trim_end_matches(['.', '?']) {
+            "" => format!("{line}: {reason}"),
+            key => format!("{line}: {key:.200}: {reason}"),
+        }
     })
+}
+
+fn reason(error: &Error) -> String {
+    match error.original_error() {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            format!("unknown key; {}", suggestion(field, expected))
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            format!("{variant:?} is not supported; {}", suggestion(variant, expected))
+        }
+        other => match &*UserMessageFormatter.format_message(other) {
+            "expected mapping start" => "expected keys with values, as in {key: value}",
+            "expected sequence start" => "expected a list, as in [a, b]",
+            "expected string scalar" => "expected a string; quote one that starts with [ or {",
+            "invalid u64" => "expected a whole number, zero or more, in digits and without quotes",
+            "invalid boolean" => "expected true or false, without quotes",
+            message => message,
+        }
+        .into(),
+    }
+}
+
+/// Causes that the parser's own words do not give away.
+fn hint(line: Option<&str>) -> &'static str {
+    match line.unwrap_or_default() {
+        line if line.contains('\u{a0}') => " (this line holds a no-break space)",
+        line if line.trim_start().starts_with("//") => " (a comment starts with #)",
+        line if line.contains(": [::") => " (put an IPv6 address in quotes)",
+        _ => "",
+    }
 }
 
 /// Names the nearest known word if `word` looks like a typo of it, and all of them if not.

@@ -1,4 +1,4 @@
-//! The config's shape and defaults. Zero always means "the default".
+//! The config's shape and defaults. Zero, or a key with no value, means "the default".
 
 mod duration;
 mod file;
@@ -13,13 +13,15 @@ use serde::Deserialize;
 pub use self::duration::parse_duration;
 pub use self::file::suggestion;
 pub use self::values::check_variable;
-use self::values::{Address, GoDuration, checked};
+use self::values::{Address, CommandText, GoDuration, or_default};
 use crate::call::Environment;
 use crate::tools::Dialect;
 
 const DEFAULT_OUTPUT_BYTES: usize = 64 << 10;
 pub const MAX_BEFORE_COMMANDS: usize = 256;
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
+const INHERITED: [&str; 10] =
+    ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TERM", "TMPDIR"];
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +34,7 @@ pub struct Config {
     pub connect: Connect,
     #[serde(deserialize_with = "values::tools")]
     pub tools: Vec<Dialect>,
+    #[serde(deserialize_with = "or_default")]
     pub disable_command_execute: bool,
     #[serde(deserialize_with = "values::before")]
     pub before: Vec<Before>,
@@ -49,7 +52,7 @@ impl Default for Config {
             title: None,
             version: None,
             connect: Connect::default(),
-            tools: vec![Dialect::Exec, Dialect::RunCommand],
+            tools: Dialect::ALL.into(),
             disable_command_execute: false,
             before: Vec::new(),
             plain: None,
@@ -66,15 +69,29 @@ struct Source {
     connect: Option<serde_saphyr::Spanned<Connect>>,
 }
 
+/// Read first, so that a source of another type is refused for its type and not for its keys.
+#[derive(Default, Deserialize)]
+struct SourceTypes {
+    #[serde(rename = "sources")]
+    _sources: Option<BTreeMap<String, SourceType>>,
+}
+
+#[derive(Deserialize)]
+struct SourceType {
+    #[serde(rename = "type")]
+    _kind: Option<SourceKind>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum SourceKind {
     Shell,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Connect {
+    #[serde(deserialize_with = "values::directory")]
     pub working_dir: Option<PathBuf>,
     /// The file and line of `working_dir`, for when it cannot be opened.
     #[serde(skip)]
@@ -83,32 +100,22 @@ pub struct Connect {
     max_timeout: GoDuration,
     #[serde(deserialize_with = "values::output_bytes")]
     max_output_bytes: usize,
-    #[serde(deserialize_with = "values::command")]
-    pub shell: String,
-    pub shell_flags: Vec<String>,
+    shell: Option<CommandText>,
+    shell_flags: Option<Vec<String>>,
     #[serde(deserialize_with = "values::variables")]
     env: BTreeMap<String, String>,
-    inherit_env: Vec<String>,
-}
-
-impl Default for Connect {
-    fn default() -> Self {
-        let inherited = "PATH HOME USER LOGNAME SHELL LANG LC_ALL TZ TERM TMPDIR";
-        Self {
-            working_dir: None,
-            working_dir_place: String::new(),
-            timeout: GoDuration::default(),
-            max_timeout: GoDuration::default(),
-            max_output_bytes: 0,
-            shell: "/bin/sh".into(),
-            shell_flags: vec!["-c".into()],
-            env: BTreeMap::new(),
-            inherit_env: inherited.split(' ').map(String::from).collect(),
-        }
-    }
+    inherit_env: Option<Vec<String>>,
 }
 
 impl Connect {
+    pub fn shell(&self) -> &str {
+        self.shell.as_ref().map_or("/bin/sh", |shell| &shell.0)
+    }
+
+    pub fn shell_flags(&self) -> Vec<String> {
+        self.shell_flags.clone().unwrap_or_else(|| vec!["-c".into()])
+    }
+
     pub fn timeout(&self) -> Duration {
         self.timeout.or(self.max_timeout.or(Duration::MAX).min(Duration::from_secs(30)))
     }
@@ -127,8 +134,9 @@ impl Connect {
 
     /// What every tool command starts from.
     pub fn environment(&self) -> Environment {
-        let inherited = std::env::vars_os()
-            .filter(|(name, _)| self.inherit_env.iter().any(|wanted| name == wanted.as_str()));
+        let wanted = self.inherit_env.clone().unwrap_or_else(|| INHERITED.map(String::from).into());
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| wanted.iter().any(|one| name == one.as_str()));
         inherited.chain(self.env.iter().map(|(name, value)| (name.into(), value.into()))).collect()
     }
 }
@@ -136,8 +144,7 @@ impl Connect {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Before {
-    #[serde(deserialize_with = "values::command")]
-    pub command: String,
+    pub command: CommandText,
     #[serde(default)]
     pub healthcheck: Option<Healthcheck>,
     #[serde(default, deserialize_with = "present_even_if_empty")]
@@ -148,6 +155,7 @@ pub struct Before {
 #[serde(default, deny_unknown_fields)]
 pub struct Restart {
     /// Starts in all; zero is no limit.
+    #[serde(deserialize_with = "or_default")]
     pub max_attempts: u64,
     delay: GoDuration,
 }
@@ -162,7 +170,7 @@ impl Restart {
 fn present_even_if_empty<'de, D: serde::Deserializer<'de>>(
     block: D,
 ) -> Result<Option<Restart>, D::Error> {
-    checked(block, |restart: Option<Restart>| Ok(Some(restart.unwrap_or_default())))
+    or_default(block).map(Some)
 }
 
 #[derive(Clone, Deserialize)]

@@ -1,6 +1,7 @@
 //! Checks single config values while they are parsed, so that an error has its line and key.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::Error;
@@ -10,11 +11,18 @@ use serde_json::Value;
 use super::{Before, MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, Source, parse_duration};
 use crate::tools::Dialect;
 
-pub fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de>, T>(
+/// Reads a key with no value, or `null`, as the default.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
+}
+
+fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de> + Default, T>(
     input: D,
     check: impl FnOnce(Raw) -> Result<T, String>,
 ) -> Result<T, D::Error> {
-    check(Raw::deserialize(input)?).map_err(D::Error::custom)
+    check(or_default(input)?).map_err(D::Error::custom)
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -78,11 +86,26 @@ pub fn variables<'de, D: Deserializer<'de>>(
     checked(input, |raw: BTreeMap<String, Option<String>>| raw.into_iter().map(variable).collect())
 }
 
-pub fn command<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    checked(input, |text: String| match text.trim().is_empty() || text.contains('\0') {
-        true => Err("must not be empty or contain a NUL character".into()),
-        false => Ok(text),
-    })
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct CommandText(pub String);
+
+impl TryFrom<String> for CommandText {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        // A bare `null` arrives as that word.
+        match matches!(text.trim(), "" | "null") || text.contains('\0') {
+            true => Err("must not be empty or contain a NUL character"),
+            false => Ok(Self(text)),
+        }
+    }
+}
+
+/// To YAML a bare `~` is null, but whoever writes it here means the home directory.
+pub fn directory<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf>, D::Error> {
+    let text = String::deserialize(input)?;
+    Ok((!matches!(text.as_str(), "" | "null")).then(|| text.into()))
 }
 
 pub fn output_bytes<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
@@ -93,9 +116,9 @@ pub fn output_bytes<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Err
 }
 
 pub fn tools<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Dialect>, D::Error> {
-    checked(input, |tools: Vec<Dialect>| match tools[..] {
-        [_] => Ok(tools),
-        [first, second] if first != second => Ok(tools),
+    checked(input, |tools: Option<Vec<Dialect>>| match tools.as_deref().unwrap_or(&Dialect::ALL) {
+        [only] => Ok(vec![*only]),
+        [first, second] if first != second => Ok(vec![*first, *second]),
         _ => Err("list exec, run_command or both, once each".into()),
     })
 }

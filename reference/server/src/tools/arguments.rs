@@ -10,7 +10,7 @@ use rmcp::model::JsonObject;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::MAX_WORD_BYTES;
+use super::{MAX_PATH_BYTES, MAX_WORD_BYTES};
 use crate::config::{check_variable, parse_duration, suggestion};
 
 pub struct Arguments(JsonObject);
@@ -33,17 +33,23 @@ impl Arguments {
         }
     }
 
+    pub fn path(&mut self, field: &str) -> anyhow::Result<Option<String>> {
+        let path = self.text(field)?;
+        path.iter().try_for_each(|path| check_word(field, path, MAX_PATH_BYTES))?;
+        Ok(path)
+    }
+
     pub fn command(&mut self, field: &str) -> anyhow::Result<String> {
         let command = self.text(field)?.filter(|command| !command.trim().is_empty());
         let command =
             command.with_context(|| format!("{field}: required, and must not be empty"))?;
-        check_word(field, &command)?;
+        check_word(field, &command, MAX_WORD_BYTES)?;
         Ok(command)
     }
 
     pub fn words(&mut self, field: &str) -> anyhow::Result<Vec<String>> {
         let words: Vec<String> = self.decode(field, "an array of strings")?.unwrap_or_default();
-        words.iter().try_for_each(|word| check_word(field, word))?;
+        words.iter().try_for_each(|word| check_word(field, word, MAX_WORD_BYTES))?;
         Ok(words)
     }
 
@@ -51,7 +57,7 @@ impl Arguments {
         let variables: BTreeMap<String, String> =
             self.decode(field, "an object with string values")?.unwrap_or_default();
         for (name, value) in &variables {
-            check_word(field, &format!("{name}={value}"))?;
+            check_word(field, &format!("{name}={value}"), MAX_WORD_BYTES)?;
             check_variable(name, value).map_err(|reason| anyhow!("{field}: {reason}"))?;
         }
         Ok(variables)
@@ -94,12 +100,9 @@ impl Arguments {
     }
 }
 
-fn check_word(field: &str, word: &str) -> anyhow::Result<()> {
+fn check_word(field: &str, word: &str, limit: usize) -> anyhow::Result<()> {
     let length = word.len();
-    ensure!(
-        length <= MAX_WORD_BYTES,
-        "{field}: {length} bytes is over the limit of {MAX_WORD_BYTES}"
-    );
+    ensure!(length <= limit, "{field}: {length} bytes is over the limit of {limit}");
     ensure!(!word.contains('\0'), "{field}: must not contain a NUL character");
     Ok(())
 }

@@ -18,6 +18,7 @@ const MAX_STDIN_BYTES: usize = 8 << 20;
 /// Linux's limit on one argument or variable, less its terminating NUL.
 const MAX_WORD_BYTES: usize = (128 << 10) - 1;
 const MAX_COMMAND_BYTES: usize = 1 << 20;
+const MAX_PATH_BYTES: usize = 4095;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
@@ -39,6 +40,8 @@ pub struct Request {
 }
 
 impl Dialect {
+    pub const ALL: [Self; 2] = [Self::Exec, Self::RunCommand];
+
     pub fn named(name: &str) -> Option<Self> {
         match name {
             // Listed without the dot, which several hosts reject.
@@ -66,7 +69,7 @@ impl Dialect {
         let mut request = Request {
             dialect: self,
             argv: Vec::new(),
-            directory: arguments.text(self.directory_field())?,
+            directory: arguments.path(self.directory_field())?,
             env: arguments.variables("env")?,
             stdin: arguments.text("stdin")?.unwrap_or_default(),
             timeout: config.timeout(),
@@ -83,8 +86,8 @@ impl Dialect {
                 }
             }
             Self::RunCommand => {
-                request.argv.push(config.shell.clone());
-                request.argv.extend_from_slice(&config.shell_flags);
+                request.argv.push(config.shell().into());
+                request.argv.extend(config.shell_flags());
                 request.argv.push(arguments.command("command")?);
                 request.set_timeout("timeout", arguments.duration("timeout")?, config)?;
             }

@@ -10,16 +10,21 @@ use super::{Dialect, Request};
 use crate::call::Finished;
 use crate::capture::Rendered;
 use crate::process::Exit;
+use crate::transport::MAX_REPLY_BYTES;
 
-/// TypeScript clients drop the connection at 10 MiB. The rest is left for the envelope.
-const MAX_OUTPUT_IN_REPLY: usize = (10 << 20) - (256 << 10);
+/// The rest is left for the envelope.
+const MAX_OUTPUT_IN_REPLY: usize = MAX_REPLY_BYTES - (256 << 10);
 
 pub fn refused(reason: &anyhow::Error) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(format!("{reason:#}"))])
 }
 
 pub fn failed_start(request: &Request, error: &std::io::Error) -> CallToolResult {
-    let message = format!("cannot start {:.1024}: {error}", request.argv[0]);
+    let program = &request.argv[0];
+    let mut message = format!("cannot start {program:.1024}: {error}");
+    if error.kind() == std::io::ErrorKind::NotFound && program.contains(' ') {
+        message += "; name the program alone, and put its arguments in args";
+    }
     let mut result = finished(request, &Finished::nothing(0));
     if let Some(fields) = &mut result.structured_content {
         fields["error"] = message.as_str().into();
@@ -99,10 +104,12 @@ fn describe(request: &Request, finished: &Finished, streams: [&Rendered; 2]) -> 
         Some(Exit::Signal(number)) => format!("killed by signal {}", signal_name(number)),
         None => "no exit status".into(),
     };
-    if finished.background_killed > 0 {
-        let count = finished.background_killed;
-        let _ = write!(text, "\nbackground processes killed: {count} (use setsid to keep one)");
-    }
+    let _ = match finished.background_killed {
+        0 => Ok(()),
+        // These were most likely at work in the foreground, where setsid is no cure.
+        count if finished.timed_out => write!(text, "\nother processes killed: {count}"),
+        count => write!(text, "\nbackground processes killed: {count} (use setsid to keep one)"),
+    };
     let totals = [finished.stdout.total(), finished.stderr.total()];
     for ((name, stream), total) in ["stdout", "stderr"].iter().zip(streams).zip(totals) {
         let _ = match stream.truncated {

@@ -51,7 +51,7 @@ impl Dialect {
                 "run `setsid PROGRAM >log 2>&1 &`",
                 "command",
                 json!({
-                    "command": field("string", &format!("A command line for {}", config.shell)),
+                    "command": field("string", &format!("A command line for {}", config.shell())),
                     "directory": field("string", &directory),
                     "env": env,
                     "timeout": field(

@@ -1,0 +1,13 @@
+//! Drives the built server as a host would. The conformance harness covers the contract; these
+//! tests cover what is the reference's own: its wire format, config, limits and logging.
+
+#![cfg(target_os = "linux")]
+
+mod arguments;
+mod before;
+mod config;
+mod confinement;
+mod hosts;
+mod limits;
+mod support;
+mod wire;
