@@ -3,6 +3,8 @@
 mod binaries;
 mod client;
 mod floor;
+pub mod measure;
+pub mod targets;
 
 pub use binaries::{release_binary, server_command};
 pub use client::Client;

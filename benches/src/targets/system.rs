@@ -1,0 +1,77 @@
+//! What the targets need from Linux: the machine's description, a crowd, and a server's footprint.
+
+use std::fs;
+use std::io::PipeWriter;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::json;
+
+use crate::Client;
+
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
+}
+
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(value.trim_start_matches([' ', '\t', ':']))
+}
+
+pub fn describe() -> String {
+    let processor = read("/proc/cpuinfo");
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let kind = if processor.contains(" hypervisor") { "virtual cores" } else { "cores" };
+    let model = field(&processor, "model name").unwrap_or(std::env::consts::ARCH);
+    let (kernel, load) = (read("/proc/sys/kernel/osrelease"), read("/proc/loadavg"));
+    let kernel = kernel.split(['-', '\n']).next().unwrap_or_default();
+    let load = load.split(' ').next().unwrap_or_default();
+    format!("{model}, {cores} {kind}, Linux {kernel}. Load average at the start: {load}.")
+}
+
+pub fn children(pid: u32) -> Vec<u32> {
+    let list = read(&format!("/proc/{pid}/task/{pid}/children"));
+    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// Of an idle server and its children together.
+pub struct Footprint {
+    pub mib: f64,
+    pub descriptors: usize,
+}
+
+impl Footprint {
+    pub fn of(client: &mut Client) -> Self {
+        // Once it answers, it has tidied up after the last call.
+        client.request("ping", &json!({}));
+        let mut footprint = Self { mib: 0.0, descriptors: 0 };
+        for pid in children(client.pid()).into_iter().chain([client.pid()]) {
+            let memory = read(&format!("/proc/{pid}/smaps_rollup"));
+            let kib = field(&memory, "Pss:").and_then(|value| value.strip_suffix(" kB"));
+            footprint.mib += kib.and_then(|kib| kib.parse::<f64>().ok()).expect("a PSS") / 1024.0;
+            footprint.descriptors += fs::read_dir(format!("/proc/{pid}/fd")).expect("ours").count();
+        }
+        footprint
+    }
+}
+
+/// Idle processes. Each reads a pipe of ours, so none can outlive the benchmark.
+pub struct Bystanders(Option<PipeWriter>, Vec<Child>);
+
+impl Bystanders {
+    pub fn start(count: usize) -> Self {
+        let (reader, writer) = std::io::pipe().expect("a pipe");
+        let mut cat = Command::new("cat");
+        cat.stdin(reader).stdout(Stdio::null());
+        let started: Result<_, _> = (0..count).map(|_| cat.spawn()).collect();
+        Self(Some(writer), started.expect("room for the bystanders under `ulimit -u`"))
+    }
+}
+
+impl Drop for Bystanders {
+    fn drop(&mut self) {
+        drop(self.0.take());
+        for bystander in &mut self.1 {
+            let _ = bystander.wait();
+        }
+    }
+}
