@@ -1,0 +1,162 @@
+//! Admits a request (path, token, size) and hands it to rmcp, which checks Host and Origin.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use hyper::{HeaderMap, Method, Request, StatusCode};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+
+use super::sessions::{MAX_SESSIONS_PER_TOKEN, Sessions};
+use crate::audit::Audit;
+use crate::config::Allowed;
+use crate::fleet::Fleet;
+use crate::service::Router;
+use crate::token::{self, Token};
+
+pub const PATH: &str = "/mcp";
+/// The same as shellproof-server's limit on a request.
+const MAX_BODY_BYTES: usize = 16 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(60);
+const AUDITED_STATUSES: [StatusCode; 4] = [
+    StatusCode::UNAUTHORIZED,
+    StatusCode::FORBIDDEN,
+    StatusCode::PAYLOAD_TOO_LARGE,
+    StatusCode::TOO_MANY_REQUESTS,
+];
+
+type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
+
+pub struct Endpoint {
+    tenants: Vec<Tenant>,
+    audit: Arc<Audit>,
+}
+
+/// Each token has an MCP service of its own, so that none can enter another's session.
+struct Tenant {
+    token: Arc<Token>,
+    sessions: Arc<Sessions>,
+    mcp: StreamableHttpService<Router, LocalSessionManager>,
+}
+
+impl Endpoint {
+    pub fn new(
+        tokens: Vec<Token>,
+        allowed: Allowed,
+        fleet: &Arc<Fleet>,
+        audit: &Arc<Audit>,
+    ) -> Self {
+        let config = StreamableHttpServerConfig::default()
+            .with_allowed_hosts(allowed.hosts)
+            .with_allowed_origins(allowed.origins)
+            .enforce_origin_validation()
+            .with_max_request_body_bytes(MAX_BODY_BYTES)
+            .with_json_response(true)
+            .with_sse_retry(None);
+        let tenant = |token: Token| {
+            let (token, sessions) = (Arc::new(token), Arc::new(Sessions::new()));
+            let router = Router {
+                token: token.clone(),
+                sessions: sessions.clone(),
+                fleet: fleet.clone(),
+                audit: audit.clone(),
+            };
+            let manager = sessions.manager.clone();
+            let mcp =
+                StreamableHttpService::new(move || Ok(router.clone()), manager, config.clone());
+            Tenant { token, sessions, mcp }
+        };
+        Self { tenants: tokens.into_iter().map(tenant).collect(), audit: audit.clone() }
+    }
+
+    pub async fn respond(&self, mut request: Request<Incoming>, peer: SocketAddr) -> Response {
+        if request.uri().path() != PATH {
+            return refusal(StatusCode::NOT_FOUND, format!("the endpoint is {PATH}"));
+        }
+        let tenant = self.authenticate(request.headers_mut());
+        let response = match tenant {
+            Some(tenant) => tenant.respond(request).await,
+            None => unauthorized(),
+        };
+        if AUDITED_STATUSES.contains(&response.status()) {
+            let token = tenant.map(|tenant| tenant.token.name.as_str());
+            self.audit.http_refusal(response.status().as_u16(), token, peer).await;
+        }
+        response
+    }
+
+    /// Takes the header out, so that the token goes no further.
+    fn authenticate(&self, headers: &mut HeaderMap) -> Option<&Tenant> {
+        let header = headers.remove(AUTHORIZATION)?;
+        let offered = token::bearer(header.as_bytes())?;
+        // Every token is compared, whichever one matches.
+        let tenants = self.tenants.iter();
+        tenants
+            .fold(None, |found, tenant| tenant.token.matches(offered).then_some(tenant).or(found))
+    }
+}
+
+impl Tenant {
+    async fn respond(&self, request: Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        let body = match read_body(body).await {
+            Ok(body) => body,
+            Err((status, reason)) => return refusal(status, reason),
+        };
+        let is_delete = head.method == Method::DELETE;
+        let response = self.mcp.handle(Request::from_parts(head, Full::new(body))).await;
+        if is_delete {
+            self.sessions.deleted.notify_waiters();
+        }
+        if let Some(opened) = Sessions::id_in(response.headers())
+            && !self.sessions.admit(&opened).await
+        {
+            let reason = format!(
+                "too many sessions for this token (the limit is {MAX_SESSIONS_PER_TOKEN}); end \
+                 some with DELETE"
+            );
+            return refusal(StatusCode::TOO_MANY_REQUESTS, reason);
+        }
+        response
+    }
+}
+
+async fn read_body(body: Incoming) -> Result<Bytes, (StatusCode, String)> {
+    let too_large = || {
+        let reason = format!("the request is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
+        (StatusCode::PAYLOAD_TOO_LARGE, reason)
+    };
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(BODY_PATIENCE, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
+        Err(_) => {
+            Err((StatusCode::REQUEST_TIMEOUT, format!("the body took over {BODY_PATIENCE:?}")))
+        }
+    }
+}
+
+fn unauthorized() -> Response {
+    let reason = "a valid token is required: send `Authorization: Bearer TOKEN`";
+    let mut response = refusal(StatusCode::UNAUTHORIZED, reason.into());
+    let challenge = HeaderValue::from_static("Bearer realm=\"shellproof-gateway\"");
+    response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+    response
+}
+
+fn refusal(status: StatusCode, reason: String) -> Response {
+    let mut response = Response::new(Full::from(reason + "\n").boxed());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    response
+}
