@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
-use std::fs::File;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -88,8 +87,14 @@ pub async fn run(
         () = lifetime => {}
         () = streams => {}
     }
-    stdout.finish(&mut finished.stdout);
-    stderr.finish(&mut finished.stderr);
+    stdout.drain(&mut finished.stdout);
+    stderr.drain(&mut finished.stderr);
+    tokio::spawn(async move {
+        // The reply goes first: reaping and closing are slow, and nobody waits for them.
+        tokio::task::yield_now().await;
+        drop(session);
+        tokio::join!(stdout.discard(), stderr.discard());
+    });
     Ok(finished)
 }
 
@@ -109,18 +114,19 @@ pub fn start(engine: &Arc<Engine>, command: &Command) -> io::Result<Started> {
     let env: Vec<CString> = command.env.iter().map(entry).collect::<Result<_, _>>()?;
     let program = find_program(command)?;
     let (their_stdin, stdin) = if command.stdin.is_empty() {
-        (File::open("/dev/null")?.into(), None)
+        (None, None)
     } else {
         let (reader, writer) = pipe()?;
-        (reader, Some(Sender::from_owned_fd(writer)?))
+        (Some(reader), Some(Sender::from_owned_fd(writer)?))
     };
     let ((stdout, their_stdout), (stderr, their_stderr)) = (pipe()?, pipe()?);
+    let their_stdin = their_stdin.as_ref().map_or(engine.null.as_fd(), AsFd::as_fd);
     let session = engine.spawn(Launch {
         program: &program,
         argv: &argv,
         env: &env,
         directory: command.directory,
-        stdio: [their_stdin, their_stdout, their_stderr],
+        stdio: [their_stdin, their_stdout.as_fd(), their_stderr.as_fd()],
     })?;
     Ok(Started { session, stdin, stdout: Output::new(stdout)?, stderr: Output::new(stderr)? })
 }
@@ -186,21 +192,21 @@ impl Output {
         })
     }
 
-    /// Takes what the pipe still holds. If a detached process keeps it open, goes on discarding:
-    /// closing it would kill that process with SIGPIPE, and not reading would block it.
-    fn finish(self, capture: &mut Capture) {
+    /// Takes what the pipe still holds.
+    fn drain(&self, capture: &mut Capture) {
         let mut drained = 0;
-        while drained <= LAST_DRAIN {
-            match self.read(|bytes| capture.push(bytes)) {
-                Ok(0) => return,
-                Ok(length) => drained += length,
-                Err(_) => break,
-            }
+        while drained <= LAST_DRAIN
+            && let Ok(length @ 1..) = self.read(|bytes| capture.push(bytes))
+        {
+            drained += length;
         }
-        tokio::spawn(async move {
-            while self.next(|_| ()).await {
-                tokio::task::yield_now().await;
-            }
-        });
+    }
+
+    /// A detached process may still hold the pipe. Closing it would kill that process with
+    /// SIGPIPE, and not reading would block it.
+    async fn discard(self) {
+        while self.next(|_| ()).await {
+            tokio::task::yield_now().await;
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The MCP handler: lists the tools, and takes a call from its arguments to its result.
 
+use std::borrow::Cow;
 use std::os::fd::AsFd;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -78,8 +79,10 @@ impl Shell {
 
         let directory = self.root.enter(request.directory.as_deref());
         let directory = directory.context(request.dialect.directory_field())?;
-        let mut env = self.env.clone();
-        env.extend(request.env.iter().map(|(name, value)| (name.into(), value.into())));
+        let mut env = Cow::Borrowed(&self.env);
+        for (name, value) in &request.env {
+            env.to_mut().insert(name.into(), value.into());
+        }
         let (argv, stdin) = (&request.argv, request.stdin.as_bytes());
         let command = Command { argv, env: &env, directory: directory.as_fd(), stdin };
         match call::run(&self.engine, command, request.timeout, request.cap, stopped()).await {

@@ -11,8 +11,8 @@ use std::os::unix::fs::FileTypeExt;
 
 use rmcp::RoleServer;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ErrorData, JsonRpcMessage, RequestId,
-    ServerJsonRpcMessage,
+    CallToolRequest, ClientJsonRpcMessage, ClientNotification, ErrorData, JsonRpcMessage,
+    JsonRpcRequest, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use serde::Deserialize;
@@ -160,7 +160,7 @@ impl Transport<RoleServer> for Stdio {
         let shutdown = self.shutdown.clone();
         while let Some(line) = shutdown.run_until_cancelled(self.next_line()).await.flatten() {
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            match serde_json::from_slice(line) {
+            match parse(line) {
                 // We ask nothing, and before the handshake rmcp would quit over a stray answer.
                 Ok(JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)) => {}
                 Ok(message) if self.admit(&message) => return Some(message),
@@ -175,6 +175,14 @@ impl Transport<RoleServer> for Stdio {
 
     async fn close(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// rmcp tries each kind of request in turn, and a tool call is the fourteenth: try that first.
+fn parse(line: &[u8]) -> serde_json::Result<ClientJsonRpcMessage> {
+    match serde_json::from_slice::<JsonRpcRequest<CallToolRequest>>(line) {
+        Ok(call) => Ok(JsonRpcMessage::request(call.request.into(), call.id)),
+        Err(_) => serde_json::from_slice(line),
     }
 }
 

@@ -15,7 +15,8 @@ use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, setsid};
 
 use super::{platform, sys};
 
-const SLOTS: usize = crate::service::MAX_CALLS_IN_FLIGHT + crate::config::MAX_BEFORE_COMMANDS;
+/// A call lets go of its session only after its reply, when the next may already have begun.
+const SLOTS: usize = 2 * crate::service::MAX_CALLS_IN_FLIGHT + crate::config::MAX_BEFORE_COMMANDS;
 const FREE: i32 = 0;
 const KILL_ROUNDS: usize = 100;
 const KILL_PAUSE: Duration = Duration::from_millis(10);

@@ -5,16 +5,22 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use nix::fcntl::OFlag;
 use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{Pid, getpid};
+use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe::Receiver;
 
-use super::{Exit, Member, posix, sys};
+use super::{Member, sys};
 
 /// Needs no permission to read the directory, just like `cd`.
 pub const DIRECTORY_HANDLE: OFlag = OFlag::O_PATH;
 const WALKS: usize = 4;
+const LONGEST_LIST_ENTRY: usize = "4194304 ".len();
 
 pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(nix::unistd::pipe2(OFlag::O_CLOEXEC)?)
@@ -24,34 +30,62 @@ pub fn rename_this_process(name: &CStr) {
     let _ = prctl::set_name(name);
 }
 
-/// The kernel's list of our children, held open because every call reads it.
-pub struct Children(Option<File>);
+pub struct Children {
+    /// The kernel's list of them, held open because every call reads it.
+    list: Option<File>,
+    /// SIGCHLD as a descriptor: a handler would run between every exit and its reply.
+    exits: Receiver,
+}
 
 impl Children {
     /// From now on a descendant whose parent dies becomes our child, and so stays in sight.
-    pub fn adopt_orphans() -> Self {
+    /// Call it before a second thread exists, so that all of them block SIGCHLD.
+    pub fn adopt_orphans() -> io::Result<Self> {
+        let signal = SigSet::from(Signal::SIGCHLD);
+        signal.thread_block()?;
+        let exits = SignalFd::with_flags(&signal, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let list = File::open(format!("/proc/{0}/task/{0}/children", getpid())).ok();
         // Without the list we could not reap what we adopt.
-        Self(list.filter(|_| prctl::set_child_subreaper(true).is_ok()))
+        let list = list.filter(|_| prctl::set_child_subreaper(true).is_ok());
+        Ok(Self { list, exits: Receiver::from_owned_fd_unchecked(exits.into())? })
+    }
+
+    /// Returns `batch` after a child has exited. While the signal is left pending, further
+    /// exits wake nobody.
+    pub async fn after_exits(&self, batch: Duration) {
+        let _ = self.exits.readable().await;
+        tokio::time::sleep(batch).await;
+        while self.exits.try_read(&mut [0; size_of::<siginfo>()]).is_ok() {}
     }
 
     pub fn list(&self) -> io::Result<Vec<Pid>> {
-        let file = self.0.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let file = self.list.as_ref().ok_or(io::ErrorKind::Unsupported)?;
         let (mut text, mut page) = (Vec::new(), [0; 4096]);
         loop {
-            match file.read_at(&mut page, text.len() as u64)? {
-                0 => return Ok(pids(&String::from_utf8_lossy(&text)).collect()),
-                length => text.extend_from_slice(&page[..length]),
+            let length = file.read_at(&mut page, text.len() as u64)?;
+            text.extend_from_slice(&page[..length]);
+            // The kernel stops short only at the end, and another read would walk the list again.
+            if length + LONGEST_LIST_ENTRY < page.len() {
+                return Ok(pids(&String::from_utf8_lossy(&text)).collect());
             }
         }
     }
 }
 
-pub async fn wait_for_exit(pid: Pid) -> Exit {
-    if let Ok(pidfd) = sys::pidfd_open(pid) {
-        let _ = pidfd.readable().await;
+pub struct ExitWatch(Option<AsyncFd<OwnedFd>>);
+
+impl ExitWatch {
+    pub fn new(pid: Pid) -> Self {
+        Self(sys::pidfd_open(pid).ok())
     }
-    posix::wait_for_exit(pid).await
+
+    /// Waits for the exit. Without a pidfd it returns false at once, and the caller must poll.
+    pub async fn wait(&self) -> bool {
+        match &self.0 {
+            Some(pidfd) => pidfd.readable().await.is_ok(),
+            None => false,
+        }
+    }
 }
 
 /// The members of `session` among `roots` and their descendants.

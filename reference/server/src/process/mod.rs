@@ -6,12 +6,14 @@
 mod guardian;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(not(target_os = "linux"))]
 mod posix;
 mod session;
 #[allow(unsafe_code)]
 mod sys;
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -19,7 +21,6 @@ use std::time::Duration;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
 pub use guardian::Guardian;
@@ -36,9 +37,10 @@ const DESCRIPTORS_WANTED: u64 = 4096;
 /// Orphans are collected in batches, so that a busy server does not look after every exit.
 const COLLECT_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Undoes what a host may have left us: blocked signals, stray descriptors, a low limit.
+/// Undoes what a host may have left us: blocked or ignored signals, stray descriptors, a low limit.
 pub fn prepare_this_process() {
     let _ = SigSet::empty().thread_set_mask();
+    sys::keep_exit_statuses();
     sys::keep_inherited_descriptors_private();
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(DESCRIPTORS_WANTED.min(hard)), hard);
@@ -58,6 +60,8 @@ pub struct Engine {
     children: platform::Children,
     guardian: Guardian,
     sessions: TaskTracker,
+    /// The stdin of every command that is given none.
+    pub null: File,
 }
 
 #[derive(Default)]
@@ -71,18 +75,18 @@ struct Family {
 
 impl Engine {
     pub fn start(guardian: Guardian) -> io::Result<Arc<Self>> {
-        let mut exits = signal(SignalKind::child())?;
         let engine = Arc::new(Self {
             family: Mutex::default(),
-            children: platform::Children::adopt_orphans(),
+            children: platform::Children::adopt_orphans()?,
             guardian,
             sessions: TaskTracker::new(),
+            null: File::open("/dev/null")?,
         });
         engine.collect_orphans();
         let collector = engine.clone();
         tokio::spawn(async move {
-            while exits.recv().await.is_some() {
-                tokio::time::sleep(COLLECT_INTERVAL).await;
+            loop {
+                collector.children.after_exits(COLLECT_INTERVAL).await;
                 collector.collect_orphans();
             }
         });

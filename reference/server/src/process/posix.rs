@@ -1,75 +1,67 @@
 //! The portable way to do what `linux` does: slower, since it asks `ps` about every process.
 
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Command;
 use std::time::Duration;
 
-use nix::unistd::Pid;
-use tokio::signal::unix::{SignalKind, signal};
+use nix::fcntl::OFlag;
+use nix::unistd::{Pid, getsid};
 
-#[cfg(not(target_os = "linux"))]
-pub use self::without_linux::*;
-use super::{Exit, sys};
+use super::Member;
 
-pub async fn wait_for_exit(pid: Pid) -> Exit {
-    if let Some(exit) = sys::peek_exit(pid) {
-        return exit;
+pub const DIRECTORY_HANDLE: OFlag = OFlag::O_RDONLY;
+
+pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))
+}
+
+pub fn rename_this_process(_name: &std::ffi::CStr) {}
+
+/// Orphans go to init here, so there are none to list.
+pub struct Children;
+
+impl Children {
+    pub fn adopt_orphans() -> io::Result<Self> {
+        Ok(Self)
     }
-    let mut exits = signal(SignalKind::child());
-    loop {
-        match (sys::peek_exit(pid), &mut exits) {
-            (Some(exit), _) => return exit,
-            (None, Ok(exits)) => drop(exits.recv().await),
-            (None, Err(_)) => tokio::time::sleep(Duration::from_millis(10)).await,
-        }
+
+    pub async fn after_exits(&self, _batch: Duration) {
+        std::future::pending().await
+    }
+
+    pub fn list(&self) -> io::Result<Vec<Pid>> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-mod without_linux {
-    use std::io;
-    use std::os::fd::OwnedFd;
-    use std::process::Command;
+/// There is nothing to wait on, so callers poll.
+pub struct ExitWatch;
 
-    use nix::fcntl::OFlag;
-    use nix::unistd::{Pid, getsid};
-
-    use super::super::Member;
-
-    pub const DIRECTORY_HANDLE: OFlag = OFlag::O_RDONLY;
-
-    pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
-        io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))
+impl ExitWatch {
+    pub fn new(_pid: Pid) -> Self {
+        Self
     }
 
-    pub fn rename_this_process(_name: &std::ffi::CStr) {}
-
-    /// Orphans go to init here, so there are none to list.
-    pub struct Children;
-
-    impl Children {
-        pub fn adopt_orphans() -> Self {
-            Self
-        }
-
-        pub fn list(&self) -> io::Result<Vec<Pid>> {
-            Err(io::ErrorKind::Unsupported.into())
-        }
+    pub async fn wait(&self) -> bool {
+        false
     }
+}
 
-    pub fn members_below(
-        session: Pid,
-        _roots: impl Fn() -> io::Result<Vec<Pid>>,
-    ) -> io::Result<Vec<Member>> {
-        members_anywhere(&[session])
-    }
+pub fn members_below(
+    session: Pid,
+    _roots: impl Fn() -> io::Result<Vec<Pid>>,
+) -> io::Result<Vec<Member>> {
+    members_anywhere(&[session])
+}
 
-    pub fn members_anywhere(sessions: &[Pid]) -> io::Result<Vec<Member>> {
-        let table = Command::new("/bin/ps").args(["-A", "-o", "pid=", "-o", "state="]).output()?;
-        let member = |row: &str| {
-            let (pid, state) = row.trim().split_once(' ')?;
-            let (pid, state) = (Pid::from_raw(pid.parse().ok()?), state.trim());
-            let inside = !state.starts_with('Z') && sessions.contains(&getsid(Some(pid)).ok()?);
-            inside.then_some(Member { pid, busy: state.starts_with(['R', 'U', 'D']) })
-        };
-        Ok(String::from_utf8_lossy(&table.stdout).lines().filter_map(member).collect())
-    }
+pub fn members_anywhere(sessions: &[Pid]) -> io::Result<Vec<Member>> {
+    let table = Command::new("/bin/ps").args(["-A", "-o", "pid=", "-o", "state="]).output()?;
+    let member = |row: &str| {
+        let (pid, state) = row.trim().split_once(' ')?;
+        let (pid, state) = (Pid::from_raw(pid.parse().ok()?), state.trim());
+        let inside = !state.starts_with('Z') && sessions.contains(&getsid(Some(pid)).ok()?);
+        inside.then_some(Member { pid, busy: state.starts_with(['R', 'U', 'D']) })
+    };
+    Ok(String::from_utf8_lossy(&table.stdout).lines().filter_map(member).collect())
 }

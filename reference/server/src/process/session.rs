@@ -4,16 +4,16 @@
 //! a new group without meaning to detach it, while `setsid` means exactly that.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Engine, Member, platform, sys};
+use super::platform::ExitWatch;
+use super::{Engine, Member, sys};
 
 /// How long a busy background job gets to reach `setsid` after its leader has exited.
 const SETTLE: Duration = Duration::from_millis(250);
@@ -33,6 +33,8 @@ pub struct Session {
     engine: Arc<Engine>,
     leader: Pid,
     serial: u64,
+    watch: ExitWatch,
+    exit: OnceLock<Exit>,
     swept: bool,
     _counted: TaskTrackerToken,
 }
@@ -40,22 +42,34 @@ pub struct Session {
 impl Session {
     pub(super) fn new(engine: Arc<Engine>, leader: Pid, serial: u64) -> Self {
         let _counted = engine.sessions.token();
-        Self { engine, leader, serial, swept: false, _counted }
+        let (watch, exit) = (ExitWatch::new(leader), OnceLock::new());
+        Self { engine, leader, serial, watch, exit, swept: false, _counted }
     }
 
     /// Waits for the leader, but leaves it a zombie: its id names the session, and must not be
     /// reused while we still send signals.
     pub async fn exited(&self) -> Exit {
-        platform::wait_for_exit(self.leader).await
+        self.watch.wait().await;
+        loop {
+            match self.exit() {
+                Some(exit) => return exit,
+                None => sleep(LONGEST_POLL).await,
+            }
+        }
     }
 
     pub fn exit(&self) -> Option<Exit> {
-        sys::peek_exit(self.leader)
+        let peek = || sys::peek_exit(self.leader).map(|exit| self.exit.get_or_init(|| exit));
+        self.exit.get().or_else(peek).copied()
     }
 
     /// Ends whatever is left in the session, and counts the processes other than the leader.
     pub async fn sweep(&mut self) -> usize {
         let mut members = self.members();
+        if members.is_empty() {
+            self.swept = true;
+            return 0;
+        }
         if self.exit().is_some() {
             // In `setsid job &` the shell often exits before the job has left the session.
             let settled = |members: &[Member]| !members.iter().any(|member| member.busy);
@@ -65,12 +79,12 @@ impl Session {
         self.signal(&members, Signal::SIGTERM);
         // A stopped process acts on SIGTERM only once it runs again.
         self.signal(&members, Signal::SIGCONT);
-        members = self.poll(members, GRACE, |members| members.is_empty()).await;
+        members = self.poll(members, GRACE, |_| false).await;
         // Again and again, since a member may have forked after we listed it.
         let kill_all = |members: &[Member]| {
             killed.extend(members.iter().map(|member| member.pid));
             self.signal(members, Signal::SIGKILL);
-            members.is_empty()
+            false
         };
         for survivor in self.poll(members, GIVE_UP, kill_all).await {
             tracing::error!(pid = survivor.pid.as_raw(), "a process survived SIGKILL");
@@ -109,7 +123,7 @@ impl Session {
         }
     }
 
-    /// Lists the members until `done` accepts them or `limit` has passed.
+    /// Lists the members until none is left, `done` accepts them or `limit` has passed.
     async fn poll(
         &self,
         mut members: Vec<Member>,
@@ -117,13 +131,12 @@ impl Session {
         mut done: impl FnMut(&[Member]) -> bool,
     ) -> Vec<Member> {
         let started = Instant::now();
-        let mut exits = None;
-        while !done(&members) && started.elapsed() < limit {
+        while !members.is_empty() && !done(&members) && started.elapsed() < limit {
             let pause = (started.elapsed() / 4).min(LONGEST_POLL) + Duration::from_micros(1);
-            // Most deaths reach us as SIGCHLD, sooner than the next tick of the timer.
-            match exits.get_or_insert_with(|| signal(SignalKind::child())) {
-                Ok(exits) => drop(timeout(pause, exits.recv()).await),
-                Err(_) => sleep(pause).await,
+            // A death mostly comes sooner than the next tick of the timer.
+            let watch = ExitWatch::new(members[0].pid);
+            if timeout(pause, watch.wait()).await == Ok(false) {
+                sleep(pause).await;
             }
             members = self.members();
         }

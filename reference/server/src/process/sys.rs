@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_short};
 use std::io;
 use std::mem::MaybeUninit;
 use std::num::NonZeroUsize;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::AtomicI32;
 
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
@@ -33,8 +33,7 @@ pub struct Launch<'a> {
     /// `NAME=value` entries.
     pub env: &'a [CString],
     pub directory: BorrowedFd<'a>,
-    /// Our copies close with the spawn, so that EOF depends on the command alone.
-    pub stdio: [OwnedFd; 3],
+    pub stdio: [BorrowedFd<'a>; 3],
 }
 
 /// Starts a session leader with default signals. Unlike `fork`, the cost of `posix_spawn` does
@@ -102,8 +101,8 @@ pub fn reap(pid: Pid) -> bool {
 
 /// A descriptor that becomes readable when `pid` exits.
 #[cfg(target_os = "linux")]
-pub fn pidfd_open(pid: Pid) -> io::Result<tokio::io::unix::AsyncFd<OwnedFd>> {
-    use std::os::fd::FromRawFd;
+pub fn pidfd_open(pid: Pid) -> io::Result<tokio::io::unix::AsyncFd<std::os::fd::OwnedFd>> {
+    use std::os::fd::{FromRawFd, OwnedFd};
 
     use tokio::io::{Interest, unix::AsyncFd};
     // SAFETY: the call takes no pointers, and returns a new descriptor. The `AsyncFd` owns it, so
@@ -132,6 +131,12 @@ pub fn shared_table(slots: usize) -> io::Result<&'static [AtomicI32]> {
         let table = mmap_anonymous(None, bytes, access, MapFlags::MAP_SHARED)?;
         Ok(std::slice::from_raw_parts(table.as_ptr().cast(), slots))
     }
+}
+
+/// A host may leave SIGCHLD ignored, which makes the kernel throw exit statuses away.
+pub fn keep_exit_statuses() {
+    // SAFETY: the default action runs none of our code.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
 /// Keeps descriptors that the host leaked to us from reaching commands.
