@@ -23,6 +23,7 @@ use anyhow::Context;
 use clap::Parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
+use nix::sys::socket::{Backlog, listen};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -88,7 +89,8 @@ fn start(arguments: Arguments, token: Option<OsString>) -> anyhow::Result<()> {
 
 async fn serve(address: &str, config: Config) -> anyhow::Result<()> {
     let shutdown = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    // SIGHUP is left alone, so that nohup works.
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
         tokio::spawn(async move {
             signals.recv().await;
@@ -100,6 +102,8 @@ async fn serve(address: &str, config: Config) -> anyhow::Result<()> {
     let audit = Arc::new(Audit::open(audit_log)?);
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("--listen: cannot listen on {address}"))?;
+    // The usual backlog of 128 would make part of a burst of callers wait a second to retry.
+    listen(&listener, Backlog::MAXCONN)?;
     let address = listener.local_addr()?;
     tracing::info!("listening on http://{address}{}", http::PATH);
     if !address.ip().is_loopback() {

@@ -15,7 +15,7 @@ use serde_saphyr::Spanned;
 
 pub use self::file::suggestion;
 pub use self::values::ServerId;
-use self::values::{Argv, Host, Origin, Seconds};
+use self::values::{Argv, Host, Origin, Seconds, Servers};
 use crate::environment::TOKEN_VARIABLE;
 use crate::token::Token;
 
@@ -55,7 +55,8 @@ pub struct Server {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Document {
-    servers: BTreeMap<ServerId, Spanned<Server>>,
+    #[serde(deserialize_with = "values::servers")]
+    servers: Servers,
     tokens: BTreeMap<String, TokenEntry>,
     audit_log: Option<Spanned<PathBuf>>,
     allowed_hosts: Vec<Host>,
@@ -135,12 +136,12 @@ impl Source<'_> {
 
     fn servers(
         &self,
-        listed: BTreeMap<ServerId, Spanned<Server>>,
+        listed: Servers,
         first: Vec<OsString>,
     ) -> anyhow::Result<BTreeMap<ServerId, Server>> {
         let mut servers = BTreeMap::new();
         if !first.is_empty() {
-            if let Some(clash) = listed.get(&ServerId::FIRST) {
+            if let Some((_, clash)) = listed.iter().find(|(id, _)| *id == ServerId::FIRST) {
                 bail!("{}: the command after -- is server 1 too", self.place(clash, "servers.1"));
             }
             let server = Server {
@@ -151,7 +152,10 @@ impl Source<'_> {
             };
             servers.insert(ServerId::FIRST, server);
         }
-        servers.extend(listed.into_iter().map(|(id, server)| (id, server.value)));
+        for (id, server) in listed {
+            let place = self.place(&server, &format!("servers.{id}"));
+            ensure!(servers.insert(id, server.value).is_none(), "{place}: listed twice");
+        }
         ensure!(
             !servers.is_empty(),
             "no servers: give a command after --, or list them under `servers` in the config"

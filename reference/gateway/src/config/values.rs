@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use hyper::Uri;
 use hyper::http::uri::Authority;
-use serde::de::{Error, SeqAccess, Visitor};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use super::Server;
 
 /// Read from text, since that is what a JSON key is.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -26,8 +29,7 @@ impl TryFrom<String> for ServerId {
 
     fn try_from(text: String) -> Result<Self, String> {
         match text.parse() {
-            // With a single spelling for each id, the parser notices one that is listed twice.
-            Ok(id @ 1..=Self::MAX) if id.to_string() == text => Ok(Self(id)),
+            Ok(id @ 1..=Self::MAX) => Ok(Self(id)),
             _ => Err(format!("{text:.40} is not a server id; use a whole number, 1 or more")),
         }
     }
@@ -36,6 +38,27 @@ impl TryFrom<String> for ServerId {
 impl fmt::Display for ServerId {
     fn fmt(&self, output: &mut fmt::Formatter) -> fmt::Result {
         self.0.fmt(output)
+    }
+}
+
+pub type Servers = Vec<(ServerId, Spanned<Server>)>;
+
+/// Keeps every entry: to YAML, `1` and `"1"` differ, and a map would drop one in silence.
+pub fn servers<'de, D: Deserializer<'de>>(input: D) -> Result<Servers, D::Error> {
+    input.deserialize_map(EveryEntry)
+}
+
+struct EveryEntry;
+
+impl<'de> Visitor<'de> for EveryEntry {
+    type Value = Servers;
+
+    fn expecting(&self, output: &mut fmt::Formatter) -> fmt::Result {
+        output.write_str("a map from server ids to servers")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Servers, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect()
     }
 }
 

@@ -1,0 +1,79 @@
+//! Each stated limit refuses clearly, and the gateway carries on.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn the_body_is_bounded_with_or_without_a_length() {
+    let gateway = Gateway::with([local()]);
+    let client = gateway.client(Era::Stateless);
+    let with_stdin = |bytes: usize| {
+        let stdin = "x".repeat(bytes);
+        client.tool("exec", json!({"server_id": 1, "cmd": "wc", "args": ["-c"], "stdin": stdin}))
+    };
+    let plain = with_stdin(16 << 20);
+    let mut chunked = plain.clone().header("transfer-encoding", "chunked");
+    chunked.body = format!("{:x}\r\n{}\r\n0\r\n\r\n", plain.body.len(), plain.body);
+    for request in [plain, chunked] {
+        let mut response = request.send().response();
+        assert_eq!(response.status, 413);
+        assert!(response.text().contains("16 MiB"));
+    }
+    assert_eq!(stdout(&with_stdin(8 << 20).send().result()).trim(), "8388608");
+}
+
+#[test]
+fn malformed_requests_are_refused() {
+    let gateway = Gateway::with([local()]);
+    let client = gateway.client(Era::Stateless);
+    let [mut elsewhere, mut garbled, long_head] =
+        [(); 3].map(|()| client.request("tools/list", json!({})));
+    elsewhere.line = "POST /";
+    assert_eq!(elsewhere.status(), 404);
+    garbled.body = "{".into();
+    assert_eq!(garbled.status() / 100, 4);
+    assert_eq!(long_head.header("cookie", &"x".repeat(256 << 10)).status(), 431);
+    assert_eq!(stdout(&client.exec(script(1, "echo hi"))), "hi\n");
+}
+
+#[test]
+fn sessions_are_bounded() {
+    let gateway = Gateway::with([local()]);
+    let client = gateway.client(Era::Sessions);
+    (1..1024).for_each(|_| assert_eq!(client.initialize().status(), 200));
+    let mut response = client.initialize().send().response();
+    assert_eq!(response.status, 429);
+    assert!(response.text().contains("the limit is 1024"));
+    client.end_session();
+    assert_eq!(client.initialize().status(), 200);
+}
+
+#[test]
+fn calls_are_bounded_for_each_server() {
+    let mut hanging = wrapped("cat >/dev/null");
+    hanging["connect_timeout_seconds"] = 200.into();
+    let gateway = Gateway::with([hanging, local()]);
+    let client = gateway.client(Era::Sessions);
+    // A session takes its requests in order, and each has been taken once its headers are back.
+    let send = || client.tool("exec", script(1, "true")).send().response();
+    (0..512).for_each(|_| assert_eq!(send().status, 200));
+    assert!(error_text(&send().result(), "busy").contains("the limit is 512"));
+    assert_eq!(stdout(&client.exec(script(2, "echo fine"))), "fine\n");
+}
+
+#[test]
+fn connections_are_bounded() {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+
+    let (soft, hard) = getrlimit(RLIMIT_NOFILE).unwrap();
+    setrlimit(RLIMIT_NOFILE, soft.max(8192), hard).expect("room for 8192 descriptors");
+    let gateway = Gateway::with([local()]);
+    let connect = || std::net::TcpStream::connect(&gateway.address).unwrap();
+    let _idle: Vec<_> = (0..4096).map(|_| connect()).collect();
+    let one_more = connect();
+    one_more.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut response = http::Pending(std::io::BufReader::new(one_more)).response();
+    assert_eq!(response.status, 503);
+    assert!(response.text().contains("the limit is 4096"));
+}
