@@ -88,13 +88,13 @@ fn render_streams(request: &Request, finished: &Finished) -> [Rendered; 2] {
     }
 }
 
+/// As a JSON string. It is free of branches, so that the compiler takes many bytes at a time.
 fn escaped_length(text: &str) -> usize {
-    let length = |byte| match byte {
-        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
-        0..0x20 => 6,
-        _ => 1,
+    let extra = |byte: u8| {
+        let short = b"\"\\\n\r\t".iter().fold(false, |found, known| found | (*known == byte));
+        u32::from(u8::from(short) + 5 * u8::from((byte < 0x20) & !short))
     };
-    text.bytes().map(length).sum()
+    text.len() + text.bytes().map(extra).sum::<u32>() as usize
 }
 
 fn describe(request: &Request, finished: &Finished, streams: [&Rendered; 2]) -> String {
