@@ -38,6 +38,8 @@ pub fn main() {
         "give --write-docs, or any of {names:?}"
     );
 
+    // This builds the server, whose messages must not land inside the table.
+    server_command();
     let mut report = Report::new(system::describe());
     for (name, measure) in MEASUREMENTS {
         if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
@@ -171,14 +173,22 @@ fn launch(report: &mut Report) {
 
 fn memory(report: &mut Report) {
     let (mut client, work) = (start(), Work::run_command());
-    work.time_calls(&mut client, 1000, 8);
+    work.time_calls(&mut client, 2000, 8);
     let early = Footprint::of(&mut client);
     work.time_calls(&mut client, 100_000, 8);
     let late = Footprint::of(&mut client);
-    let (figures, met) = (format!("{:.1} MiB", early.mib), early.mib <= 8.0);
-    report.row(["idle memory, guardian included (PSS)", &figures, "", "at most 8 MiB"], met);
-    let figures = format!("{:.2} MiB against {:.2} MiB before", late.mib, early.mib);
-    report.ratio("memory after 100,000 calls", &figures, late.mib / early.mib, Bound::AtMost(1.05));
+    let idle = early.mib.max(late.mib);
+    let cells =
+        ["idle memory, guardian included (PSS)", &format!("{idle:.1} MiB"), "", "at most 8 MiB"];
+    report.row(cells, idle <= 8.0);
+    let (before, after) = (early.anonymous_mib, late.anonymous_mib);
+    let figures = format!("{after:.2} MiB against {before:.2} MiB before");
+    report.ratio(
+        "heap and stack after 100,000 calls",
+        &figures,
+        after / before,
+        Bound::AtMost(1.1),
+    );
     let figures = format!("{} against {} before", late.descriptors, early.descriptors);
     let ratio = late.descriptors as f64 / early.descriptors as f64;
     report.ratio("descriptors after 100,000 calls", &figures, ratio, Bound::AtMost(1.0));

@@ -36,6 +36,8 @@ pub fn children(pid: u32) -> Vec<u32> {
 /// Of an idle server and its children together.
 pub struct Footprint {
     pub mib: f64,
+    /// Heap and stack. The rest is code, whose share depends on what else is running.
+    pub anonymous_mib: f64,
     pub descriptors: usize,
 }
 
@@ -43,11 +45,15 @@ impl Footprint {
     pub fn of(client: &mut Client) -> Self {
         // Once it answers, it has tidied up after the last call.
         client.request("ping", &json!({}));
-        let mut footprint = Self { mib: 0.0, descriptors: 0 };
+        let mut footprint = Self { mib: 0.0, anonymous_mib: 0.0, descriptors: 0 };
         for pid in children(client.pid()).into_iter().chain([client.pid()]) {
             let memory = read(&format!("/proc/{pid}/smaps_rollup"));
-            let kib = field(&memory, "Pss:").and_then(|value| value.strip_suffix(" kB"));
-            footprint.mib += kib.and_then(|kib| kib.parse::<f64>().ok()).expect("a PSS") / 1024.0;
+            let mib = |name| {
+                let kib = field(&memory, name).and_then(|value| value.strip_suffix(" kB"));
+                kib.and_then(|kib| kib.parse::<f64>().ok()).expect(name) / 1024.0
+            };
+            footprint.mib += mib("Pss:");
+            footprint.anonymous_mib += mib("Pss_Anon:");
             footprint.descriptors += fs::read_dir(format!("/proc/{pid}/fd")).expect("ours").count();
         }
         footprint
