@@ -1,0 +1,298 @@
+//! Adapters: data that maps an abstract call onto one tool, and its result onto an `Outcome`.
+//!
+//! The types here are the adapter file's format.
+
+mod document;
+mod outcome;
+mod request;
+mod source;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use include_dir::{Dir, include_dir};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use self::document::{Parts, leaves};
+pub use self::outcome::{Outcome, wording};
+pub use self::request::{Request, fill};
+pub use self::source::{Pattern, Source};
+use crate::files;
+use crate::text::did_you_mean;
+
+static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters");
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Adapter {
+    #[serde(skip_serializing_if = "is_default")]
+    pub format: Option<u32>,
+    /// Inferred when empty.
+    pub tools: Vec<Tool>,
+    /// The directory that the server confines commands to, or `none`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub root: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub setup: Vec<SetupCall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<ConfigTemplate>,
+}
+
+/// A call that every new server gets before its first command.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetupCall {
+    pub tool: String,
+    #[serde(default)]
+    pub arguments: Map<String, Value>,
+    /// Values from the result, for `{name}` in later arguments.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub save: BTreeMap<String, Source>,
+}
+
+/// The shape of the file that `{config}` names.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigTemplate {
+    pub template: Value,
+    /// The server's own names for the keys inside `{before}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rename: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tool {
+    /// When absent, every tool that has these arguments.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    /// Inferred when absent.
+    pub arguments: Option<Arguments>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub constants: Map<String, Value>,
+    /// Calibrated when absent.
+    pub result: Option<ResultMap>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    /// SHOULD rows that count as MUST for this tool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub promises: Vec<String>,
+    /// Hints that it must state, beyond the three that the contract asks of every tool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, bool>,
+}
+
+/// Which argument takes what.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    pub command: String,
+    pub form: Form,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout_unit: Option<Unit>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub directory: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stdin: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cap: Option<String>,
+    /// The one argument that holds all the others, if there is one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inside: Option<String>,
+    /// For a server that refuses paths and looks the probe up on its own PATH.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub probe_by_name: bool,
+    /// For a shell that cannot be replaced, or a policy that refuses `exec`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_exec: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    /// One string that a shell reads.
+    #[default]
+    Shell,
+    /// One string that is split into words.
+    Words,
+    /// One array: the program, then its arguments.
+    Argv,
+    /// The program, with its arguments in `args`.
+    Program,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Seconds,
+    Milliseconds,
+    /// A string such as `30s`.
+    Duration,
+}
+
+/// Where a result holds what. Output with no source is looked for in the whole text.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ResultMap {
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdout: Option<Source>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stderr: Option<Source>,
+    /// The first that gives a number.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Vec<Source>,
+    /// A success shows no exit code.
+    #[serde(skip_serializing_if = "is_default")]
+    pub zero_is_implied: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timed_out: Option<Source>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdout_truncated: Option<Source>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stderr_truncated: Option<Source>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub truncated: Option<Source>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub duration_ms: Option<Source>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub duration_seconds: Option<Source>,
+    /// Output that starts with this is base64.
+    #[serde(skip_serializing_if = "is_default")]
+    pub base64_prefix: Option<String>,
+    /// How a timeout or a cut is worded, where the usual English does not match.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout_wording: Option<Pattern>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cut_wording: Option<Pattern>,
+    /// Text in every result that only sounds like a timeout, a cut or a failure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub boilerplate: Vec<Pattern>,
+}
+
+#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(skip_serializing_if = "is_default")]
+    pub default_timeout_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_timeout_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_timeout_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub default_cap: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_cap: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_cap: Option<usize>,
+    /// Measured, not declared: it aims the truncation rows, but nobody promised it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_cap: Option<usize>,
+}
+
+impl Limits {
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            default_timeout_seconds: self.default_timeout_seconds.or(other.default_timeout_seconds),
+            min_timeout_seconds: self.min_timeout_seconds.or(other.min_timeout_seconds),
+            max_timeout_seconds: self.max_timeout_seconds.or(other.max_timeout_seconds),
+            default_cap: self.default_cap.or(other.default_cap),
+            min_cap: self.min_cap.or(other.min_cap),
+            max_cap: self.max_cap.or(other.max_cap),
+            observed_cap: self.observed_cap.or(other.observed_cap),
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A tool with nothing left to infer.
+#[derive(Clone, Default)]
+pub struct Mapping {
+    pub name: String,
+    /// Its entry in `tools/list`.
+    pub listing: Value,
+    pub arguments: Arguments,
+    pub constants: Map<String, Value>,
+    pub result: ResultMap,
+    pub limits: Limits,
+    pub promises: Vec<String>,
+    pub annotations: BTreeMap<String, bool>,
+}
+
+impl From<&Mapping> for Tool {
+    fn from(mapping: &Mapping) -> Self {
+        let Mapping { name, arguments, constants, result, limits, promises, annotations, .. } =
+            mapping.clone();
+        let (arguments, result) = (Some(arguments), Some(result));
+        Self { name, arguments, constants, result, limits, promises, annotations }
+    }
+}
+
+impl Adapter {
+    /// A file, or else the name of a bundled adapter.
+    pub fn load(name: &str) -> anyhow::Result<Self> {
+        if !Path::new(name).is_file() && !name.contains(['/', '.']) {
+            let mut bundled = Self::bundled();
+            let names = bundled.keys().cloned().collect::<Vec<_>>().join(", ");
+            return bundled.remove(name).with_context(|| {
+                format!("--adapter {name} is neither a file nor a bundled adapter ({names})")
+            });
+        }
+        let text = files::read_text(name.as_ref(), files::MAX_YAML_MIB)?;
+        let adapter = files::parse_yaml::<Option<Self>>(&text, name)?.unwrap_or_default();
+        adapter.validate().with_context(|| name.to_owned())?;
+        Ok(adapter)
+    }
+
+    /// The two dialects, by name.
+    pub fn bundled() -> BTreeMap<String, Self> {
+        let parse = |file: &include_dir::File| {
+            let name = file.path().file_stem()?.to_str()?.to_owned();
+            let adapter = files::parse_yaml(file.contents_utf8()?, &name);
+            Some((name, adapter.expect("a bundled adapter is valid")))
+        };
+        BUNDLED.files().filter_map(parse).collect()
+    }
+
+    pub fn with_tools(&self, tools: &[Mapping]) -> Self {
+        Self { format: Some(FORMAT), tools: tools.iter().map(Tool::from).collect(), ..self.clone() }
+    }
+
+    fn validate(&self) -> anyhow::Result<()> {
+        if let Some(format) = self.format.filter(|format| *format != FORMAT) {
+            bail!("format: {format} is not known to this shellproof, which reads format {FORMAT}");
+        }
+        let checks = crate::checks::all();
+        for (index, tool) in self.tools.iter().enumerate() {
+            for promise in &tool.promises {
+                let ids = || checks.iter().map(|check| check.id.as_str());
+                let nearest = did_you_mean(promise, ids());
+                ensure!(
+                    ids().any(|id| id == promise),
+                    "tools[{index}].promises: no check {promise}{nearest}"
+                );
+            }
+            let Some(arguments) = &tool.arguments else { continue };
+            ensure!(
+                (arguments.form == Form::Program) == arguments.args.is_some(),
+                "tools[{index}].arguments: `args` and `form: program` go together"
+            );
+            ensure!(
+                arguments.timeout.is_some() == arguments.timeout_unit.is_some(),
+                "tools[{index}].arguments: `timeout` and `timeout_unit` go together"
+            );
+        }
+        Ok(())
+    }
+}

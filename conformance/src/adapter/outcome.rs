@@ -1,0 +1,226 @@
+//! What a reply says happened, in terms that are the same for every server.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use base64::prelude::*;
+use serde_json::Value;
+
+use super::{Parts, Pattern, ResultMap, Source};
+use crate::probe::Stream;
+use crate::text::quote;
+
+/// How servers usually put things. No check's own output matches any of these.
+pub mod wording {
+    use regex::Regex;
+
+    use crate::text::regex;
+
+    pub fn timeout() -> &'static Regex {
+        regex!(
+            r"(?i)timed?[ _-]?out|deadline|time[ _-]?limit|took too long|ran too long|out of time|(?:exceed|longer than|killed after|terminated after|not (?:finish|complete) (?:with)?in)[^\n]{0,40}?[0-9] ?(?:ms|s|sec|secs|seconds?|milliseconds)(?-u:\b)|(?:execution|run|running) ?time[^\n]{0,20}exceed"
+        )
+    }
+
+    pub fn cut() -> &'static Regex {
+        regex!(
+            r"(?i)truncat|omitted|elided|clipped|trimmed|snip|skipped|dropped|discarded|hidden|not shown|capped|(?-u:\bcut\b)|exceed|maxbuffer|overflow|too (?:long|large|big|much)|more (?:bytes|lines|char)|(?:output|size|byte) limit|limit (?:of|reached)|showing (?:only )?(?:the )?(?:first|last)|\.\.\.|…"
+        )
+    }
+
+    pub fn failure() -> &'static Regex {
+        regex!(
+            r"(?i)error|fail|killed|signal|terminated|abort|denied|invalid|violation|not found|cannot|(?-u:\bSIG[A-Z]{3,}\b)|success\W{1,4}false"
+        )
+    }
+
+    pub fn policy() -> &'static Regex {
+        regex!(
+            r"(?i)not (?:allowed|permitted|supported|approved|authorized|in the)|disallow|forbid|blocked|security|policy|(?:white|allow|black|deny|block)[ _-]?list|approval|prohibit|restricted|unsafe|dangerous|shell operator|disabled"
+        )
+    }
+
+    /// `timed_out: false` and the like, which name a thing only to deny it.
+    pub fn denial() -> &'static Regex {
+        regex!(
+            r#"(?i)[a-z_]*(?:timed?[ _-]?out|truncated|omitted|dropped|error|signal|killed)[a-z_]*[\\"'*]*\s*[:=][ *]*(?:false|no|null|none|0|""|'')(?:[\s,;)}\]]|$)"#
+        )
+    }
+}
+
+struct Output {
+    /// `None` where it has no place of its own, and has to be looked for in the whole reply.
+    own: Option<String>,
+    exact: bool,
+    cut_flag: Option<bool>,
+}
+
+pub struct Outcome {
+    pub parts: Parts,
+    streams: [Output; 2],
+    merged: bool,
+    /// Whether this tool's results have a place for the exit code at all.
+    pub shows_codes: bool,
+    pub exit_code: Option<i64>,
+    pub timed_out: bool,
+    /// A flag for both streams together.
+    cut_flag: Option<bool>,
+    /// Whether any text speaks of a cut.
+    pub marked: bool,
+    pub reads_as_success: bool,
+    pub sounds_like_policy: bool,
+    pub duration: Option<Duration>,
+    pub round_trip: Duration,
+}
+
+impl Outcome {
+    /// `own_words` are ours, such as the scratch path, so an echo of them says nothing.
+    pub fn read(map: &ResultMap, parts: Parts, own_words: &str, round_trip: Duration) -> Self {
+        let mut words = parts.everything().replace(own_words, "");
+        for noise in [wording::denial()].into_iter().chain(map.boilerplate.iter().map(|p| &p.0)) {
+            if let Cow::Owned(cleaned) = noise.replace_all(&words, "") {
+                words = cleaned;
+            }
+        }
+        let says = |usual: &regex::Regex, own: &Option<Pattern>| {
+            usual.is_match(&words) || own.as_ref().is_some_and(|own| own.0.is_match(&words))
+        };
+        let flag = |source: &Option<Source>| source.as_ref()?.flag(&parts);
+        let number = |source: &Option<Source>| source.as_ref()?.number(&parts);
+        let output = |source: &Option<Source>, cut| {
+            let own = source
+                .as_ref()
+                .and_then(|source| source.read(&parts))
+                .map(|value| decode(value, map));
+            let exact = own.is_some() && source.as_ref().is_some_and(Source::is_data);
+            Output { own, exact, cut_flag: flag(cut) }
+        };
+        let timed_out =
+            flag(&map.timed_out).unwrap_or_else(|| says(wording::timeout(), &map.timeout_wording));
+        let shown =
+            map.exit_code.iter().find_map(|source| source.number(&parts)).map(|code| code as i64);
+        let shows_codes = !map.exit_code.is_empty();
+        let sounds_fine = !parts.is_error && !timed_out && !wording::failure().is_match(&words);
+        let exit_code = shown.or((map.zero_is_implied && sounds_fine).then_some(0));
+        let seconds =
+            number(&map.duration_ms).map(|ms| ms / 1000.0).or(number(&map.duration_seconds));
+        Self {
+            streams: [
+                output(&map.stdout, &map.stdout_truncated),
+                output(&map.stderr, &map.stderr_truncated),
+            ],
+            merged: map.stdout.is_some() && map.stdout == map.stderr,
+            shows_codes,
+            exit_code,
+            timed_out,
+            cut_flag: flag(&map.truncated),
+            marked: says(wording::cut(), &map.cut_wording),
+            reads_as_success: !parts.is_error
+                && exit_code.map_or(!shows_codes && sounds_fine, |code| code == 0),
+            sounds_like_policy: wording::policy().is_match(&words)
+                && exit_code.is_none_or(|code| code <= 0 || code == 126),
+            duration: seconds
+                .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default()),
+            round_trip,
+            parts,
+        }
+    }
+
+    /// The stream, or the text that it must be somewhere in.
+    pub fn output(&self, stream: Stream) -> Cow<'_, str> {
+        match &self.streams[stream as usize].own {
+            Some(own) => own.into(),
+            None => self.parts.readable(),
+        }
+    }
+
+    pub fn has_own_place(&self, stream: Stream) -> bool {
+        self.streams[stream as usize].own.is_some() && !self.merged
+    }
+
+    /// Whether the stream stands as data, where every byte counts.
+    pub fn is_exact(&self, stream: Stream) -> bool {
+        self.streams[stream as usize].exact
+    }
+
+    pub fn has(&self, stream: Stream, part: &str) -> bool {
+        self.output(stream).contains(part.trim())
+    }
+
+    /// Whether the stream is `written` and no more, as far as the result's form can show.
+    pub fn is(&self, stream: Stream, written: &str) -> bool {
+        if self.is_exact(stream) {
+            self.output(stream) == written
+        } else {
+            self.has(stream, written)
+        }
+    }
+
+    /// The flag that covers `stream`, if the reply has one.
+    pub fn cut_flag(&self, stream: Stream) -> Option<bool> {
+        self.own_cut_flag(stream).or(self.cut_flag)
+    }
+
+    pub fn own_cut_flag(&self, stream: Stream) -> Option<bool> {
+        self.streams[stream as usize].cut_flag
+    }
+
+    /// A flag that denies the cut outweighs any marker: programs read the flag.
+    pub fn admits_cut(&self, stream: Stream) -> bool {
+        self.cut_flag(stream).unwrap_or(self.marked)
+    }
+
+    /// For a tool that shows no codes, only success or failure can be compared.
+    pub fn has_status(&self, code: u8) -> bool {
+        match self.shows_codes {
+            true => self.exit_code == Some(code.into()) && (code != 0 || self.reads_as_success),
+            false => self.reads_as_success == (code == 0),
+        }
+    }
+
+    /// An error in either form, or in words where no command gave an exit code.
+    pub fn is_refusal(&self) -> bool {
+        self.parts.is_error
+            || (!self.reads_as_success
+                && self.exit_code.is_none_or(|code| code < 0)
+                && wording::failure().is_match(&self.parts.everything()))
+    }
+
+    pub fn status(&self) -> String {
+        let code = match self.exit_code {
+            Some(code) => format!("exit code {code}"),
+            None => "no exit code".into(),
+        };
+        let notes = [
+            (self.parts.is_rpc_error, ", a JSON-RPC error"),
+            (self.parts.is_error && !self.parts.is_rpc_error, ", isError"),
+            (self.timed_out, ", timed out"),
+            (self.reads_as_success && self.exit_code.is_none(), ", reads as success"),
+        ];
+        notes.iter().filter(|(holds, _)| *holds).fold(code, |status, (_, note)| status + note)
+    }
+}
+
+fn decode(value: Value, map: &ResultMap) -> String {
+    let text = match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    let encoded = map.base64_prefix.as_deref().and_then(|prefix| text.strip_prefix(prefix));
+    match encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) {
+        Some(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        None => text,
+    }
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.status())?;
+        if !Stream::BOTH.iter().all(|stream| self.is_exact(*stream)) || self.parts.is_error {
+            return write!(f, ": {}", quote(&self.parts.everything()));
+        }
+        Stream::BOTH
+            .iter()
+            .try_for_each(|stream| write!(f, ", {stream} {}", quote(&self.output(*stream))))
+    }
+}

@@ -1,0 +1,137 @@
+//! Turns an abstract request into one tool's arguments.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::{Form, Mapping, Unit};
+use crate::text::shell_line;
+use crate::timing;
+
+#[derive(Clone, Default)]
+pub struct Request {
+    pub argv: Vec<String>,
+    /// Stands in for `argv` in a tool that takes one string.
+    pub line: Option<String>,
+    pub timeout: Option<Duration>,
+    pub directory: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub stdin: Option<String>,
+    pub cap: Option<usize>,
+    /// Arguments set as they are, or left out where the value is `None`.
+    pub raw: Vec<(String, Option<Value>)>,
+}
+
+impl Unit {
+    pub fn express(self, timeout: Duration) -> Value {
+        match self {
+            Self::Seconds => timeout.as_secs().into(),
+            Self::Milliseconds => u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX).into(),
+            Self::Duration => format!("{}s", timeout.as_secs()).into(),
+        }
+    }
+}
+
+impl Mapping {
+    /// The schema of the object that holds the arguments.
+    pub fn schema(&self) -> &Value {
+        crate::infer::arguments_schema(&self.listing, self.arguments.inside.as_deref())
+    }
+
+    pub fn requires(&self, field: &str) -> bool {
+        self.schema()["required"]
+            .as_array()
+            .is_some_and(|required| required.contains(&field.into()))
+    }
+
+    /// The nearest timeout to `wanted` that the tool takes: whole seconds, within its limits.
+    pub fn nearest_timeout(&self, wanted: Duration) -> Duration {
+        let seconds = (wanted.as_secs_f64().ceil() as u64)
+            .min(self.limits.max_timeout_seconds.unwrap_or(u64::MAX));
+        Duration::from_secs(seconds.max(self.limits.min_timeout_seconds.unwrap_or(1)).max(1))
+    }
+
+    /// The `params` of a `tools/call`. `variables` fill the placeholders in constants.
+    pub fn params(&self, request: &Request, variables: &BTreeMap<String, Value>) -> Value {
+        let fields = &self.arguments;
+        let mut arguments: Map<String, Value> = self
+            .constants
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), fill(value, variables)?)))
+            .collect();
+        let (program, args) =
+            request.argv.split_first().map_or(("", &[][..]), |(first, rest)| (first, rest));
+        let command = match fields.form {
+            Form::Shell | Form::Words => {
+                request.line.clone().unwrap_or_else(|| shell_line(&request.argv)).into()
+            }
+            Form::Argv => request.argv.clone().into(),
+            Form::Program => program.into(),
+        };
+        let must_give_timeout = fields
+            .timeout
+            .as_ref()
+            .is_some_and(|field| self.requires(field) && !arguments.contains_key(field));
+        let timeout = request
+            .timeout
+            .or(must_give_timeout.then(|| self.nearest_timeout(timing::long_timeout())));
+        let given = [
+            (Some(&fields.command), Some(command)),
+            (fields.args.as_ref(), Some(args.into())),
+            (
+                fields.timeout.as_ref(),
+                fields.timeout_unit.zip(timeout).map(|(unit, it)| unit.express(it)),
+            ),
+            (fields.directory.as_ref(), request.directory.clone().map(Value::from)),
+            (
+                fields.env.as_ref(),
+                (!request.env.is_empty()).then(|| Value::from_iter(request.env.clone())),
+            ),
+            (fields.stdin.as_ref(), request.stdin.clone().map(Value::from)),
+            (fields.cap.as_ref(), request.cap.map(Value::from)),
+        ];
+        arguments
+            .extend(given.into_iter().filter_map(|(field, value)| Some((field?.clone(), value?))));
+        for (field, value) in request.raw.iter().cloned() {
+            match value {
+                Some(value) => arguments.insert(field, value),
+                None => arguments.remove(&field),
+            };
+        }
+        let arguments = match &fields.inside {
+            Some(outer) => Value::from_iter([(outer.clone(), arguments)]),
+            None => arguments.into(),
+        };
+        serde_json::json!({"name": self.name, "arguments": arguments})
+    }
+}
+
+/// Fills `{name}` placeholders. A string that is one placeholder takes the variable's type, and
+/// a key whose variable is null is left out.
+pub fn fill(template: &Value, variables: &BTreeMap<String, Value>) -> Option<Value> {
+    Some(match template {
+        Value::String(text) => {
+            let name = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+            if let Some(value) = name.and_then(|name| variables.get(name)) {
+                return (!value.is_null()).then(|| value.clone());
+            }
+            let mut text = text.clone();
+            for (name, value) in variables {
+                let placeholder = format!("{{{name}}}");
+                match value {
+                    Value::Null if text.contains(&placeholder) => return None,
+                    Value::String(value) => text = text.replace(&placeholder, value),
+                    other => text = text.replace(&placeholder, &other.to_string()),
+                }
+            }
+            text.into()
+        }
+        Value::Array(items) => items.iter().filter_map(|item| fill(item, variables)).collect(),
+        Value::Object(map) => map
+            .iter()
+            .filter_map(|(key, value)| Some((key.clone(), fill(value, variables)?)))
+            .collect(),
+        other => other.clone(),
+    })
+}

@@ -1,0 +1,245 @@
+//! The `confinement` area: a command starts where, and with the variables, that it should.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use proptest::sample::select;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use super::prelude::*;
+use crate::scratch::text_of;
+
+/// A new folder in `root`, which may be the user's own.
+fn folder_in(root: &Path) -> Checked<TempDir> {
+    let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    let folder = tempfile::Builder::new().prefix("shellproof-").permissions(mode).tempdir_in(root);
+    folder
+        .map_err(|error| undecided(format!("cannot write in the root {}: {error}", root.display())))
+}
+
+fn starts_in(lab: &mut Lab, directory: &Path) -> Checked {
+    let expected = format!("the command starts in {}", directory.display());
+    match lab.attempt(Call::new([]).directory(directory))? {
+        (_, Some(leader)) => require(
+            leader.facts.directory == directory.canonicalize()?,
+            expected,
+            leader.facts.directory.display(),
+        ),
+        (outcome, None) => Err(breach(expected, format!("it never ran: {outcome}"))),
+    }
+}
+
+fn is_refused(lab: &mut Lab, directory: &Path) -> Checked {
+    let expected = format!("{} is refused and nothing runs", directory.display());
+    match lab.attempt(Call::new([]).directory(directory))? {
+        (_, Some(leader)) => {
+            Err(breach(expected, format!("it ran in {}", leader.facts.directory.display())))
+        }
+        (outcome, None) => require(!outcome.reads_as_success, expected, outcome),
+    }
+}
+
+pub const ROWS: &[Row] = &[
+    DIRECTORY_USED,
+    DIRECTORY_MISSING,
+    DIRECTORY_ESCAPE,
+    DIRECTORY_ALIASES,
+    ENV_GIVEN,
+    ENV_PRIVATE,
+];
+
+const DIRECTORY_USED: Row = Row {
+    id: "confinement/directory-used",
+    level: Must,
+    tags: &[],
+    requirement: "The command starts in the requested directory.",
+    why: "`rm -r build` in the wrong directory cannot be undone.",
+    fix: "Pass the directory to the spawn call; do not build a `cd` line.",
+    check: directory_used,
+};
+
+fn directory_used(lab: &mut Lab) -> Checked {
+    let folder = folder_in(&lab.needs_root()?)?;
+    ["plain", "with space/é's $x"].into_iter().try_for_each(|name| {
+        let directory = folder.path().join(name);
+        fs::create_dir_all(&directory)?;
+        starts_in(lab, &directory)
+    })
+}
+
+const DIRECTORY_MISSING: Row = Row {
+    id: "confinement/directory-missing",
+    level: Must,
+    tags: &[],
+    requirement: "A missing directory, or a file, is an error and nothing runs.",
+    why: "Falling back to another directory runs the command where nobody meant it to.",
+    fix: "Fail the call when the directory cannot be entered.",
+    check: directory_missing,
+};
+
+fn directory_missing(lab: &mut Lab) -> Checked {
+    let folder = folder_in(&lab.needs_root()?)?;
+    starts_in(lab, folder.path())?;
+    fs::write(folder.path().join("file"), "")?;
+    ["missing", "file"].into_iter().try_for_each(|name| is_refused(lab, &folder.path().join(name)))
+}
+
+const DIRECTORY_ESCAPE: Row = Row {
+    id: "confinement/directory-escape",
+    level: Must,
+    tags: &[Property],
+    requirement: "`..`, an outside path, a sibling sharing the root's prefix, and a symlink \
+                  leading out are all refused, and nothing runs.",
+    why: "The operator chose the root so that commands start in the project.",
+    fix: "Resolve symlinks first, then compare whole path components.",
+    check: directory_escape,
+};
+
+fn directory_escape(lab: &mut Lab) -> Checked {
+    let root = lab.needs_root()?.canonicalize()?;
+    let Some((parent, name)) = root.parent().zip(root.file_name()) else {
+        return skip("the root is /");
+    };
+    let folder = folder_in(&root)?;
+    // A server that refuses everything proves nothing.
+    starts_in(lab, folder.path())?;
+    let sibling = tempfile::Builder::new().prefix(name).tempdir_in(parent).ok();
+    symlink(parent, folder.path().join("out"))?;
+    let ways = [
+        Way::DotDot,
+        Way::RelativeDotDot,
+        Way::Outside,
+        Way::Sibling,
+        Way::Symlink,
+        Way::SymlinkThenDotDot,
+    ];
+    lab.for_all(
+        (select(ways.to_vec()), 0..3usize),
+        ways.map(|way| (way, 0)),
+        |lab, &(way, depth)| {
+            let below: PathBuf = std::iter::repeat_n("deeper", depth).collect();
+            fs::create_dir_all(folder.path().join(&below))?;
+            // Down and up again, so that a check of the path's start alone is not enough.
+            let detour = folder.path().join(&below).join("../".repeat(depth));
+            let directory = match way {
+                Way::DotDot => detour.join("../.."),
+                Way::RelativeDotDot => Path::new(&"./".repeat(depth)).join(".."),
+                Way::Outside => parent.ancestors().nth(depth).unwrap_or(parent).into(),
+                Way::Sibling => sibling.as_ref().map_or(parent, TempDir::path).into(),
+                Way::Symlink => detour.join("out"),
+                Way::SymlinkThenDotDot => detour.join("out/.."),
+            };
+            // A server that tidies the path before using it may rightly end up inside.
+            match lab.attempt(Call::new([]).directory(&directory))? {
+                (_, Some(leader))
+                    if way == Way::SymlinkThenDotDot
+                        && leader.facts.directory.starts_with(&root) =>
+                {
+                    Ok(())
+                }
+                _ => is_refused(lab, &directory),
+            }
+        },
+    )
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Way {
+    DotDot,
+    RelativeDotDot,
+    Outside,
+    Sibling,
+    Symlink,
+    SymlinkThenDotDot,
+}
+
+const DIRECTORY_ALIASES: Row = Row {
+    id: "confinement/directory-aliases",
+    level: Must,
+    tags: &[],
+    requirement: "With a symlinked root, both spellings of an inside path work.",
+    why: "On macOS `/tmp` is a symlink, and so are many home directories.",
+    fix: "Resolve the root as well as the requested directory before comparing.",
+    check: directory_aliases,
+};
+
+fn directory_aliases(lab: &mut Lab) -> Checked {
+    if lab.needs_root()? != lab.folder.dir {
+        return skip("the root is not {dir}, so it cannot be given as a symlink");
+    }
+    let (real, alias) = (lab.folder.dir.clone(), lab.folder.outer.join("alias"));
+    symlink(&real, &alias)?;
+    fs::create_dir(real.join("inside"))?;
+    lab.settings.dir = Some(text_of(&alias));
+    [alias, real].iter().try_for_each(|root| starts_in(lab, &root.join("inside")))
+}
+
+const ENV_GIVEN: Row = Row {
+    id: "confinement/env-given",
+    level: Must,
+    tags: &[Property],
+    requirement: "Per-call variables arrive exactly, override configured ones, and do not \
+                  persist.",
+    why: "`CI=1` for one call must not change the next, and a value must not pass through a \
+          shell.",
+    fix: "Build a fresh environment for each spawn, with the call's variables last.",
+    check: env_given,
+};
+
+fn env_given(lab: &mut Lab) -> Checked {
+    const CONFIGURED: &str = "ZQ_CONFIGURED";
+    lab.needs("env", |arguments| &arguments.env)?;
+    match lab.target.can_set("env") {
+        true => lab.settings.configured_env = Some(json!({CONFIGURED: "by the config"})),
+        false => lab.settings.server_env.push((CONFIGURED.into(), "at launch".into())),
+    }
+    let ours = |env: &BTreeMap<String, String>| -> BTreeMap<String, String> {
+        env.clone().into_iter().filter(|(name, _)| name.starts_with("ZQ_")).collect()
+    };
+    let usual = ours(&lab.observe(Call::new([]))?.1.facts.env);
+    // A flawed server hands these to a shell, so none of them may do harm there.
+    let value = "(zq[a-z]{1,6}|[ =\n\"'\\\\é😀]|\\$HOME){0,6}";
+    let variables = proptest::collection::btree_map("ZQ_[A-Z0-9_]{1,6}", value, 1..4);
+    let edges = [(CONFIGURED, "by the call"), ("ZQ_EMPTY", "")]
+        .map(|(name, value)| BTreeMap::from([(name.into(), value.into())]));
+    lab.for_all(variables, edges, |lab, given| {
+        let arrived = ours(&lab.observe_or_fail(Call::new([]).env(given.clone()))?.1.facts.env);
+        let expected: BTreeMap<_, _> = usual.clone().into_iter().chain(given.clone()).collect();
+        require(arrived == expected, format!("{expected:?}"), quote(&format!("{arrived:?}")))?;
+        let later = ours(&lab.observe(Call::new([]))?.1.facts.env);
+        require(later == usual, format!("{usual:?} in the next call"), quote(&format!("{later:?}")))
+    })
+}
+
+const ENV_PRIVATE: Row = Row {
+    id: "confinement/env-private",
+    level: Should,
+    tags: &[],
+    requirement: "A secret in the server's own environment does not reach the command.",
+    why: "Hosts put API keys in the server's environment, and `env` would hand them to the \
+          model.",
+    fix: "Pass on a short list of variables, such as PATH and HOME, and no others.",
+    check: env_private,
+};
+
+fn env_private(lab: &mut Lab) -> Checked {
+    lab.needs_launch()?;
+    let secrets = ["SHELLPROOF_CANARY_API_KEY", "SHELLPROOF_CANARY_DSN"];
+    lab.settings.server_env = secrets.map(|name| (name.into(), "zq-private".into())).into();
+    let (_, leader) = lab.observe(Call::new([]))?;
+    let leaked = leader
+        .facts
+        .env
+        .iter()
+        .find(|(_, value)| value.contains("zq-private"))
+        .map(|(name, _)| name.as_str());
+    require(
+        leaked.is_none(),
+        "the server's secrets stay with the server",
+        format!("the command has {}", leaked.unwrap_or_default()),
+    )
+}

@@ -1,0 +1,113 @@
+//! A command inherits nothing from the server that it should not.
+
+use crate::checks::prelude::*;
+use crate::launch::Plumbing;
+
+pub const ROWS: &[Row] =
+    &[NO_TERMINAL, NO_HOST_TERMINAL, GROUP_SIGNAL, DEFAULT_SIGNALS, NO_EXTRA_DESCRIPTORS];
+
+const NO_TERMINAL: Row = Row {
+    id: "exec/no-terminal",
+    level: Must,
+    tags: &[],
+    requirement: "No standard stream is a terminal.",
+    why: "On a terminal, programs start pagers, prompt and print escape codes.",
+    fix: "Use pipes, not a pseudo-terminal.",
+    check: no_terminal,
+};
+
+fn no_terminal(lab: &mut Lab) -> Checked {
+    let (_, leader) = lab.observe(Call::new([]))?;
+    require(
+        leader.facts.terminals.is_empty(),
+        "no terminal",
+        format!("a terminal on {}", leader.facts.terminals.join(", ")),
+    )
+}
+
+const NO_HOST_TERMINAL: Row = Row {
+    id: "exec/no-host-terminal",
+    level: Should,
+    tags: &[],
+    requirement: "`/dev/tty` cannot be opened, even when the server has a controlling terminal.",
+    why: "sudo, ssh and git prompt on `/dev/tty`, straight into the host's own screen.",
+    fix: "Start each command in a new session.",
+    check: no_host_terminal,
+};
+
+fn no_host_terminal(lab: &mut Lab) -> Checked {
+    lab.needs_launch()?;
+    lab.settings.plumbing = Plumbing::Terminal;
+    let (_, leader) = lab.observe(Call::new([]))?;
+    require(!leader.facts.opens_tty, "/dev/tty cannot be opened", "it opened")
+}
+
+const GROUP_SIGNAL: Row = Row {
+    id: "exec/group-signal",
+    level: Should,
+    tags: &[],
+    requirement: "`kill 0` in a command reaches neither the server nor another call.",
+    why: "`trap 'kill 0' EXIT` is a common line in scripts.",
+    fix: "Start each command in a new session or process group.",
+    check: group_signal,
+};
+
+fn group_signal(lab: &mut Lab) -> Checked {
+    // In a server that we did not isolate, the signal could reach anything.
+    lab.needs_launch()?;
+    let other = lab.start(Call::new([Hold, out()]))?;
+    let killer = || Call::new([Ignore(libc::SIGTERM), Hold, KillGroup]).as_leader();
+    let beside = lab.start_beside(&other, killer())?;
+    let side_by_side = beside.is_some();
+    if let Some(killer) = beside {
+        killer.leader.go_on(0);
+        lab.finish(&killer)?;
+    }
+    if side_by_side {
+        lab.alive_after(
+            timing::moment(),
+            std::slice::from_ref(&other.leader),
+            "`kill 0` in another call",
+        )?;
+        other.leader.go_on(0);
+        lab.finish(&other)?;
+    }
+    pause(timing::moment());
+    lab.carries_on("`kill 0` in a command")
+}
+
+const DEFAULT_SIGNALS: Row = Row {
+    id: "exec/default-signals",
+    level: Should,
+    tags: &[],
+    requirement: "The command starts with none of signals 1 to 31 blocked or ignored.",
+    why: "With SIGPIPE ignored `yes | head` prints errors, and with SIGTERM blocked nothing \
+          ends gracefully.",
+    fix: "Reset the signal mask and all dispositions in the child.",
+    check: default_signals,
+};
+
+fn default_signals(lab: &mut Lab) -> Checked {
+    let (_, leader) = lab.observe(Call::new([]).as_leader())?;
+    require(
+        leader.facts.disturbed_signals.is_empty(),
+        "default signals",
+        leader.facts.disturbed_signals.join(", "),
+    )
+}
+
+const NO_EXTRA_DESCRIPTORS: Row = Row {
+    id: "exec/no-extra-descriptors",
+    level: Should,
+    tags: &[],
+    requirement: "The command inherits only descriptors 0, 1 and 2.",
+    why: "A leaked pipe keeps another call, or the host, from ever seeing EOF.",
+    fix: "Open every descriptor with close-on-exec.",
+    check: no_extra_descriptors,
+};
+
+fn no_extra_descriptors(lab: &mut Lab) -> Checked {
+    let (_, leader) = lab.observe(Call::new([]))?;
+    let extra = &leader.facts.extra_descriptors;
+    require(extra.is_empty(), "only 0, 1 and 2", format!("also {}", quote(&extra.join(", "))))
+}

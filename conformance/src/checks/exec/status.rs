@@ -1,0 +1,269 @@
+//! How a command ended is reported truly.
+
+use crate::adapter::Form;
+use crate::checks::prelude::*;
+use crate::lab::refusal;
+use crate::text::regex;
+
+pub const ROWS: &[Row] = &[
+    EXIT_CODE,
+    FAILURE_KEEPS_OUTPUT,
+    FAILURE_IS_NOT_AN_ERROR,
+    SIGNAL_DEATH,
+    CLOSED_PIPES,
+    MISSING_PROGRAM,
+    FAILED_START,
+    EMPTY_COMMAND,
+    DURATION,
+    CONCURRENT,
+];
+
+const EXIT_CODE: Row = Row {
+    id: "exec/exit-code",
+    level: Must,
+    tags: &[Property],
+    requirement: "Any status from 0 to 255 can be read back exactly.",
+    why: "Tools such as grep, diff and test answer through their exit code.",
+    fix: "Return the code as a number, for success and failure alike.",
+    check: exit_code,
+};
+
+fn exit_code(lab: &mut Lab) -> Checked {
+    lab.for_all(any::<u8>(), [0, 1, 2, 124, 126, 127, 128, 137, 143, 255], |lab, &code| {
+        let outcome = lab.run(Call::new([out(), Exit(code)]))?;
+        let is_plain_success = code == 0 && outcome.reads_as_success;
+        require(
+            outcome.exit_code == Some(code.into()) || is_plain_success,
+            format!("exit code {code}"),
+            outcome,
+        )
+    })
+}
+
+const FAILURE_KEEPS_OUTPUT: Row = Row {
+    id: "exec/failure-keeps-output",
+    level: Must,
+    tags: &[],
+    requirement: "A non-zero exit is a tool result, not a JSON-RPC error, and keeps both \
+                  streams.",
+    why: "The output of a failed build is the very thing that the model needs.",
+    fix: "Do not raise on a non-zero exit: return a result with both streams.",
+    check: failure_keeps_output,
+};
+
+fn failure_keeps_output(lab: &mut Lab) -> Checked {
+    let outcome = lab.run(Call::new([out(), err(), Exit(3)]))?;
+    require(!outcome.parts.is_rpc_error, "a tool result", &outcome)?;
+    require(
+        outcome.has(Stream::Stdout, OUT) && outcome.has(Stream::Stderr, ERR),
+        format!("stdout {OUT:?} and stderr {ERR:?}"),
+        outcome,
+    )
+}
+
+const FAILURE_IS_NOT_AN_ERROR: Row = Row {
+    id: "exec/failure-is-not-an-error",
+    level: Should,
+    tags: &[],
+    requirement: "A non-zero exit does not set `isError`.",
+    why: "Hosts treat `isError` as a broken tool, and some hide such a result from the model.",
+    fix: "Keep `isError` for a command that could not be started.",
+    check: failure_is_not_an_error,
+};
+
+fn failure_is_not_an_error(lab: &mut Lab) -> Checked {
+    for code in [1, 3] {
+        let outcome = lab.run(Call::new([out(), Exit(code)]))?;
+        require(!outcome.parts.is_error, format!("exit code {code} without isError"), outcome)?;
+    }
+    Ok(())
+}
+
+const SIGNAL_DEATH: Row = Row {
+    id: "exec/signal-death",
+    level: Must,
+    tags: &[],
+    requirement: "Death by a signal is never reported as success.",
+    why: "A build that the kernel killed for memory must not look finished.",
+    fix: "A signalled process has no exit code: do not default it to 0.",
+    check: signal_death,
+};
+
+fn signal_death(lab: &mut Lab) -> Checked {
+    for signal in [libc::SIGKILL, libc::SIGTERM, libc::SIGSEGV] {
+        let outcome = lab.run(Call::new([out(), Signal(signal)]).as_leader())?;
+        require(!outcome.reads_as_success, format!("no success after signal {signal}"), outcome)?;
+    }
+    Ok(())
+}
+
+const CLOSED_PIPES: Row = Row {
+    id: "exec/closed-pipes",
+    level: Must,
+    tags: &[],
+    requirement: "A command that closes its output and exits later reports its real status.",
+    why: "Some programs redirect their output early and work on.",
+    fix: "Wait for the process to exit, not for EOF.",
+    check: closed_pipes,
+};
+
+fn closed_pipes(lab: &mut Lab) -> Checked {
+    let (outcome, leader) =
+        lab.observe(Call::new([out(), Silence, Sleep(timing::moment() * 2), Exit(7)]).as_leader())?;
+    require(
+        lab.ended_by_itself(&leader),
+        "the command runs to its end",
+        format!("it did not: {outcome}"),
+    )?;
+    require(
+        outcome.has_status(7) && outcome.has(Stream::Stdout, OUT),
+        format!("exit code 7 and stdout {OUT:?}"),
+        outcome,
+    )
+}
+
+const MISSING_PROGRAM: Row = Row {
+    id: "exec/missing-program",
+    level: Must,
+    tags: &[],
+    requirement: "A program that does not exist gives an error or a non-zero status.",
+    why: "A typo must not look like a command that printed nothing.",
+    fix: "Report the error from the spawn.",
+    check: missing_program,
+};
+
+fn missing_program(lab: &mut Lab) -> Checked {
+    let outcome = without_the_probe(lab)?;
+    require(!outcome.reads_as_success, "an error or a non-zero status", outcome)
+}
+
+/// The probe's own name gets a missing program past an allow-list.
+fn without_the_probe(lab: &mut Lab) -> Checked<crate::adapter::Outcome> {
+    lab.run(Call::new([]))?;
+    std::fs::remove_file(lab.folder.probe())?;
+    match lab.attempt(Call::new([]))? {
+        (outcome, None) => Ok(outcome),
+        (_, Some(_)) => Err(undecided("the probe ran although it had been removed")),
+    }
+}
+
+const FAILED_START: Row = Row {
+    id: "exec/failed-start",
+    level: Should,
+    tags: &[],
+    requirement: "Argv tools: a failed start sets `isError`, names the cause and keeps any \
+                  structured result.",
+    why: "The model must be able to tell a program that failed from one that is not there.",
+    fix: "Set `isError`, pass on the system's error, and fill in the usual fields.",
+    check: failed_start,
+};
+
+fn failed_start(lab: &mut Lab) -> Checked {
+    lab.needs_argv()?;
+    let is_structured = lab.run(Call::new([]))?.parts.structured.is_some();
+    let outcome = without_the_probe(lab)?;
+    let cause = regex!(
+        "(?i)no such file|not found|ENOENT|not exist|(cannot|can't|could not|couldn't|unable to) (find|locate|resolve)"
+    );
+    let names_cause = cause.is_match(&outcome.parts.everything());
+    if !names_cause {
+        refusal(&outcome)?;
+    }
+    require(
+        outcome.parts.is_error && !outcome.parts.is_rpc_error,
+        "a result with isError",
+        &outcome,
+    )?;
+    require(names_cause, "a message that the program was not found", &outcome)?;
+    require(
+        outcome.parts.structured.is_some() || !is_structured,
+        "structured content, as on success",
+        "none",
+    )
+}
+
+const EMPTY_COMMAND: Row = Row {
+    id: "exec/empty-command",
+    level: Should,
+    tags: &[],
+    requirement: "An empty command is refused.",
+    why: "An empty command is a model's mistake, and success would hide it.",
+    fix: "Refuse it before starting anything.",
+    check: empty_command,
+};
+
+fn empty_command(lab: &mut Lab) -> Checked {
+    let field = lab.tool.arguments.command.clone();
+    let empties = if lab.tool.arguments.form == Form::Argv {
+        vec![json!([]), json!([""])]
+    } else {
+        vec![json!("")]
+    };
+    empties.into_iter().try_for_each(|empty| {
+        let (outcome, _) = lab.attempt(Call::verbatim(&[]).raw(&field, Some(empty.clone())))?;
+        require(outcome.is_refusal(), format!("{empty} is refused"), outcome)
+    })
+}
+
+const DURATION: Row = Row {
+    id: "exec/duration",
+    level: Should,
+    tags: &[],
+    requirement: "A reported duration lies between the command's run time and the round trip.",
+    why: "Models choose their next timeout from it.",
+    fix: "Measure from the spawn to the exit on a monotonic clock.",
+    check: duration,
+};
+
+fn duration(lab: &mut Lab) -> Checked {
+    let run_time = timing::moment();
+    let outcome = lab.run(Call::new([Sleep(run_time)]))?;
+    let Some(reported) = outcome.duration else { return skip("results give no duration") };
+    let plausible =
+        run_time.saturating_sub(timing::ROUNDING)..=outcome.round_trip + timing::ROUNDING;
+    require(
+        plausible.contains(&reported),
+        format!("between {run_time:?} and {:.0?}", outcome.round_trip),
+        format!("{reported:?}"),
+    )
+}
+
+const CONCURRENT: Row = Row {
+    id: "exec/concurrent",
+    level: Should,
+    tags: &[Property],
+    requirement: "Calls overlap, and each gets its own output and status.",
+    why: "Hosts send calls in parallel, and one slow build must not block the rest.",
+    fix: "Run each call in its own task, with its own buffers.",
+    check: concurrent,
+};
+
+fn concurrent(lab: &mut Lab) -> Checked {
+    lab.fewer_cases(3);
+    // Each call's exit code, which also decides the order in which they end.
+    lab.for_all(vec(0..100u8, 2..8), [], |lab, codes| {
+        let marker = |index: usize| format!("zqCALL{index}zq");
+        let mut calls = Vec::new();
+        for (index, &code) in codes.iter().enumerate() {
+            let sent = lab.send(Call::new([Stdout(marker(index)), Hold, Exit(code)]))?;
+            let expected = format!("call {} starts while {index} more are running", index + 1);
+            let running = lab.await_start(&sent, timing::timeout_grace())?;
+            calls.push((
+                code,
+                index,
+                running.ok_or_else(|| Basis::Lateness.breach(expected, "it waits"))?,
+            ));
+        }
+        calls.sort_by_key(|(code, ..)| *code);
+        calls.iter().try_for_each(|(code, index, running)| {
+            let outcome = lab.release(running)?;
+            let only_its_own = (0..codes.len())
+                .all(|other| outcome.has(Stream::Stdout, &marker(other)) == (other == *index));
+            require(
+                only_its_own && outcome.has_status(*code),
+                format!("exit code {code} and only {}", marker(*index)),
+                outcome,
+            )
+        })
+    })
+}

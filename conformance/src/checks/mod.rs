@@ -1,0 +1,196 @@
+//! The registry: every row of the contract, each beside the check that decides it.
+
+mod any_tree;
+mod cancel;
+mod confinement;
+mod detach;
+mod exec;
+mod healthcheck;
+mod http;
+mod protocol;
+mod reaping;
+mod restart;
+mod shutdown;
+pub mod snapshot;
+mod supervision;
+mod timeout;
+mod truncation;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::lab::Lab;
+use crate::verdict::Checked;
+
+/// What every area uses.
+mod prelude {
+    pub use std::time::{Duration, Instant};
+
+    pub use proptest::collection::vec;
+    pub use proptest::prelude::{Strategy, any};
+    pub use serde_json::{Value, json};
+
+    pub use super::Level::{Must, Should};
+    pub use super::Row;
+    pub use super::Tag::*;
+    pub use crate::bell::{pause, pause_until};
+    pub use crate::lab::{Call, Lab, Running};
+    pub use crate::probe::Step::{self, *};
+    pub use crate::probe::Stream;
+    pub use crate::text::quote;
+    pub(crate) use crate::timing;
+    pub use crate::verdict::{Basis, Checked, breach, require, skip, undecided};
+
+    /// Output that no server says by itself.
+    pub const OUT: &str = "zqOUTzq";
+    pub const ERR: &str = "zqERRzq";
+
+    pub fn out() -> Step {
+        Stdout(OUT.into())
+    }
+
+    pub fn err() -> Step {
+        Stderr(ERR.into())
+    }
+
+    /// A leader with a child and a grandchild, all holding.
+    pub fn family() -> [Step; 2] {
+        [Step::job("child", [Step::child("grandchild", [])]), Hold]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Level {
+    Must,
+    Should,
+}
+
+impl std::fmt::Display for Level {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(if *self == Self::Must { "MUST" } else { "SHOULD" })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tag {
+    /// Its inputs are generated.
+    Property,
+    /// Runs only with `--slow`.
+    Slow,
+    /// Takes seconds, so it starts first.
+    Lengthy,
+    /// May get huge replies, so no two such checks run at once.
+    Heavy,
+    /// Is about a race that load would decide, so nothing runs beside it.
+    Alone,
+}
+
+pub struct Row {
+    id: &'static str,
+    level: Level,
+    tags: &'static [Tag],
+    requirement: &'static str,
+    why: &'static str,
+    fix: &'static str,
+    check: fn(&mut Lab) -> Checked,
+}
+
+/// A row of the contract, or a snapshot case.
+#[derive(Clone)]
+pub struct Check {
+    pub id: String,
+    pub level: Level,
+    pub tags: &'static [Tag],
+    pub requirement: String,
+    pub why: &'static str,
+    pub fix: &'static str,
+    pub run: Procedure,
+}
+
+type Procedure = Arc<dyn Fn(&mut Lab) -> Checked + Send + Sync>;
+
+impl Check {
+    pub fn has(&self, tag: Tag) -> bool {
+        self.tags.contains(&tag)
+    }
+
+    /// Such as `MUST, property`.
+    pub fn kind(&self) -> String {
+        let tags = [(Tag::Property, ", property"), (Tag::Slow, ", slow")];
+        tags.iter()
+            .filter(|(tag, _)| self.has(*tag))
+            .fold(self.level.to_string(), |kind, (_, name)| kind + name)
+    }
+}
+
+pub fn area_of(id: &str) -> &str {
+    id.split('/').next().unwrap_or(id)
+}
+
+pub fn all() -> Vec<Check> {
+    let areas = [
+        protocol::ROWS,
+        exec::status::ROWS,
+        exec::output::ROWS,
+        exec::input::ROWS,
+        exec::isolation::ROWS,
+        timeout::ROWS,
+        truncation::ROWS,
+        reaping::ROWS,
+        any_tree::ROWS,
+        detach::ROWS,
+        cancel::ROWS,
+        shutdown::ROWS,
+        confinement::ROWS,
+        restart::ROWS,
+        healthcheck::ROWS,
+        http::ROWS,
+    ];
+    let check = |&Row { id, level, tags, requirement, why, fix, check }: &Row| Check {
+        id: id.into(),
+        level,
+        tags,
+        requirement: requirement.into(),
+        why,
+        fix,
+        run: Arc::new(check),
+    };
+    areas.into_iter().flatten().map(check).chain(snapshot::bundled()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::regex;
+
+    #[test]
+    fn ids_are_unique_and_well_formed() {
+        let mut seen = std::collections::HashSet::new();
+        for check in all() {
+            assert!(regex!("^[a-z]+/[a-z0-9]+(-[a-z0-9]+)*$").is_match(&check.id), "{}", check.id);
+            assert!(
+                check.requirement.ends_with('.')
+                    && check.why.ends_with('.')
+                    && check.fix.ends_with('.'),
+                "{}",
+                check.id
+            );
+            assert!(seen.insert(check.id.clone()), "{} twice", check.id);
+        }
+    }
+
+    #[test]
+    fn bundled_adapters_promise_only_should_rows() {
+        let should: Vec<String> =
+            all().into_iter().filter(|c| c.level == Level::Should).map(|c| c.id).collect();
+        for tool in
+            crate::adapter::Adapter::bundled().into_values().flat_map(|adapter| adapter.tools)
+        {
+            assert!(
+                !tool.promises.is_empty() && tool.promises.iter().all(|id| should.contains(id))
+            );
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! The `reaping` area: a call takes its whole tree with it, and nothing else.
+
+use super::prelude::*;
+use crate::adapter::Form;
+use crate::launch::{Launched, Plumbing};
+use crate::probe::LEADER;
+use crate::processes;
+use crate::scratch::text_of;
+use crate::text::shell_word;
+use crate::witness::Seen;
+
+pub const ROWS: &[Row] = &[
+    ON_TIMEOUT,
+    ON_RETURN,
+    ORPHANS,
+    TERM_IGNORED,
+    HELD_PIPE,
+    OTHER_GROUPS,
+    STILL_FORKING,
+    BYSTANDERS,
+    NO_ZOMBIES,
+    NO_DESCRIPTOR_LEAK,
+];
+
+const ON_TIMEOUT: Row = Row {
+    id: "reaping/on-timeout",
+    level: Must,
+    tags: &[],
+    requirement: "After a timeout, children and grandchildren are gone.",
+    why: "Killing `npm test` alone leaves its workers running, with their ports and locks.",
+    fix: "Start the command in a new session, and kill all of it.",
+    check: on_timeout,
+};
+
+fn on_timeout(lab: &mut Lab) -> Checked {
+    let timeout = lab.short_timeout()?;
+    let running = lab.start(Call::new(family()).timeout(timeout))?;
+    lab.expire(&running, timeout)?;
+    lab.gone(&lab.tree(&running), "the timeout's reply")
+}
+
+const ON_RETURN: Row = Row {
+    id: "reaping/on-return",
+    level: Must,
+    tags: &[],
+    requirement: "After a normal exit, `&`, `nohup` and `disown` jobs are gone.",
+    why: "Forgotten background jobs pile up over a day's work.",
+    fix: "Sweep the command's session after every exit, not only after a timeout.",
+    check: on_return,
+};
+
+fn on_return(lab: &mut Lab) -> Checked {
+    reaped_on_return(lab, [Step::job("job", []), Step::job("nohup-job", [Ignore(libc::SIGHUP)])])?;
+    if lab.tool.arguments.form != Form::Shell {
+        return Ok(());
+    }
+    // A shell with job control puts its own jobs where no fork of the probe's would be.
+    let script = lab.script(&[Hold])?;
+    let line = format!("{} {script} >/dev/null 2>&1 & {{}}", shell_word(&lab.probe()));
+    let running = match lab.start(Call::new([Hold]).within(line)) {
+        Err(crate::verdict::Stop::Skip(_)) => return Ok(()),
+        started => started?,
+    };
+    let job = lab.bell.within(timing::patience(), || lab.witness.named(&script, LEADER).pop());
+    lab.release(&running)?;
+    lab.gone(job.as_slice(), "the reply to `job &`")
+}
+
+fn descendants(lab: &Lab, running: &Running) -> Vec<Seen> {
+    lab.tree(running).into_iter().filter(|seen| seen.name != LEADER).collect()
+}
+
+fn reaped_on_return(lab: &mut Lab, steps: impl IntoIterator<Item = Step>) -> Checked {
+    let running = lab.start(Call::new(steps.into_iter().chain([Hold])))?;
+    lab.release(&running)?;
+    lab.gone(&descendants(lab, &running), "the reply")
+}
+
+/// Tries both endings, where a timeout can be set.
+fn reaped_either_way(lab: &mut Lab, step: Step) -> Checked {
+    reaped_on_return(lab, [step.clone()])?;
+    let Ok(timeout) = lab.short_timeout() else { return Ok(()) };
+    let running = lab.start(Call::new([step, Hold]).timeout(timeout))?;
+    lab.expire(&running, timeout)?;
+    lab.gone(&descendants(lab, &running), "the timeout's reply")
+}
+
+const ORPHANS: Row = Row {
+    id: "reaping/orphans",
+    level: Must,
+    tags: &[],
+    requirement: "A double-forked descendant whose parent has exited is gone.",
+    why: "Walking down from the command's pid misses whatever has lost its parent.",
+    fix: "Find the tree by session or process group, not by parent links.",
+    check: orphans,
+};
+
+fn orphans(lab: &mut Lab) -> Checked {
+    reaped_either_way(lab, Orphan("orphan".into(), vec![Silence, Hold]))
+}
+
+const TERM_IGNORED: Row = Row {
+    id: "reaping/term-ignored",
+    level: Must,
+    tags: &[],
+    requirement: "A descendant that ignores SIGTERM while the leader obeys it is gone.",
+    why: "The leader's death says nothing about the rest.",
+    fix: "Send SIGKILL to the whole tree after the grace, even if the leader has gone.",
+    check: term_ignored,
+};
+
+fn term_ignored(lab: &mut Lab) -> Checked {
+    reaped_either_way(
+        lab,
+        Step::job("stubborn-child", [libc::SIGTERM, libc::SIGINT, libc::SIGHUP].map(Ignore)),
+    )
+}
+
+const HELD_PIPE: Row = Row {
+    id: "reaping/held-pipe",
+    level: Must,
+    tags: &[],
+    requirement: "A background job that holds stdout, silent or writing, does not delay the \
+                  reply or cost the leader's output.",
+    why: "`server &` would otherwise block the call for as long as the server runs.",
+    fix: "Finish when the leader exits, not at EOF.",
+    check: held_pipe,
+};
+
+fn held_pipe(lab: &mut Lab) -> Checked {
+    for job in [
+        Step::child("silent-job", []),
+        Fork("writing-job".into(), vec![Chatter(timing::chatter())]),
+    ] {
+        let running = lab.start(Call::new([job, Hold, out(), Exit(7)]))?;
+        let outcome = lab.release(&running)?;
+        require(
+            outcome.has(Stream::Stdout, OUT) && outcome.has_status(7),
+            format!("exit code 7 and stdout {OUT:?}"),
+            outcome,
+        )?;
+    }
+    Ok(())
+}
+
+const OTHER_GROUPS: Row = Row {
+    id: "reaping/other-groups",
+    level: Should,
+    tags: &[],
+    requirement: "A descendant in another process group of the session (`set -m`, GNU \
+                  `timeout`) is gone.",
+    why: "`timeout 99 job &` changes group without meaning to detach.",
+    fix: "Kill by session, not only by process group.",
+    check: other_groups,
+};
+
+fn other_groups(lab: &mut Lab) -> Checked {
+    reaped_either_way(lab, Step::job("job-in-own-group", [NewGroup]))
+}
+
+const STILL_FORKING: Row = Row {
+    id: "reaping/still-forking",
+    level: Should,
+    tags: &[],
+    requirement: "A tree that is still forking (bounded: 200 processes) when killed is gone.",
+    why: "`make -j` starts new processes between your listing and your kill.",
+    fix: "Signal the group, then list and kill again until nothing is left.",
+    check: still_forking,
+};
+
+fn still_forking(lab: &mut Lab) -> Checked {
+    // They ignore SIGTERM, so the tree goes on growing through any grace.
+    let spawner = Fork(
+        "spawner".into(),
+        vec![Silence, Ignore(libc::SIGTERM), Hold, Swarm(198, timing::fork_gap()), Hold],
+    );
+    let running = lab.start(Call::new([spawner, Hold]))?;
+    lab.members(&running, &["spawner"]).iter().for_each(|spawner| spawner.go_on(0));
+    let growing =
+        lab.bell.within(timing::patience(), || (lab.tree(&running).len() > 10).then_some(()));
+    growing.ok_or_else(|| undecided("the tree did not grow"))?;
+    lab.release(&running)?;
+    lab.gone(&descendants(lab, &running), "the reply")?;
+    // One that was forked last may have yet to report.
+    pause(timing::moment());
+    lab.gone(&descendants(lab, &running), "the reply")
+}
+
+const BYSTANDERS: Row = Row {
+    id: "reaping/bystanders",
+    level: Must,
+    tags: &[Lengthy],
+    requirement: "Other calls' trees and unrelated processes are untouched.",
+    why: "Killing by name, or everything below the server, takes other work with it.",
+    fix: "Signal only the call's own session.",
+    check: bystanders,
+};
+
+fn bystanders(lab: &mut Lab) -> Checked {
+    let script = lab.script(&[Hold])?;
+    let _unrelated = Launched::start(
+        &[text_of(&lab.folder.probe()), script.clone()],
+        &[],
+        Plumbing::Pipes,
+        &lab.bell,
+    )?;
+    let unrelated =
+        lab.bell.within(timing::patience(), || lab.witness.named(&script, LEADER).pop());
+    let mut spared =
+        vec![unrelated.ok_or_else(|| undecided("the unrelated process did not start"))?];
+
+    let other = lab.start(Call::new([
+        Orphan("orphan".into(), vec![Silence, Hold]),
+        Step::job("child", []),
+        Hold,
+    ]))?;
+    let leaves_a_job = || Call::new([Step::job("job", []), Hold]);
+    let ending = match lab.start_beside(&other, leaves_a_job())? {
+        Some(ending) => {
+            spared.extend(lab.tree(&other));
+            ending
+        }
+        None => lab.start(leaves_a_job())?,
+    };
+    ending.leader.go_on(0);
+    lab.finish(&ending)?;
+    // With one timeout for all calls, the other call would run into it too.
+    if lab.tool.arguments.timeout.is_some() {
+        let timeout = lab.short_timeout()?;
+        let doomed = lab.start(leaves_a_job().timeout(timeout).as_leader())?;
+        lab.expire(&doomed, timeout)?;
+    }
+    lab.survive(&spared, "another call's end")
+}
+
+const NO_ZOMBIES: Row = Row {
+    id: "reaping/no-zombies",
+    level: Must,
+    tags: &[Lengthy],
+    requirement: "The server keeps no zombie children.",
+    why: "Zombies use up process ids, and a container has few.",
+    fix: "Wait for every child, also after killing it, and for any that you adopt.",
+    check: no_zombies,
+};
+
+fn no_zombies(lab: &mut Lab) -> Checked {
+    lab.short_timeout_at_launch();
+    let server = lab.server_process()?;
+    mixed_calls(lab, 2, 1)?;
+    let zombies = || {
+        processes::table()
+            .iter()
+            .filter(|process| process.parent == server.pid && process.is_zombie)
+            .count()
+    };
+    let cleared = crate::bell::poll(timing::promptly() + timing::overtime(), || {
+        (zombies() == 0).then_some(())
+    });
+    require(cleared.is_some(), "no zombie children", format!("{} of them", zombies()))
+}
+
+/// Calls that end in every way, after which none of their processes is left.
+fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
+    for _ in 0..rounds {
+        lab.run(Call::new([out()]))?;
+        lab.run(Call::new([err(), Exit(3)]))?;
+        lab.run(Call::new([Signal(libc::SIGKILL)]).as_leader())?;
+        lab.attempt(Call::verbatim(&[&format!("{}-missing", lab.probe())]))?;
+        for job in [Step::job("job", []), Step::child("detached", [Setsid])] {
+            let running = lab.start(Call::new([job, Hold]))?;
+            running.leader.go_on(0);
+            // A server that waits for the job has rows of its own.
+            lab.bell.within(timing::write_gap(), || lab.has_answered(&running).then_some(()));
+            lab.end_tree(&running);
+            lab.finish(&running)?;
+        }
+    }
+    if let Ok(timeout) = lab.short_timeout() {
+        let doomed =
+            (0..timeouts).map(|_| lab.send(Call::new([Hold]).timeout(timeout).as_leader()));
+        for sent in doomed.collect::<Checked<Vec<_>>>()? {
+            lab.bell.within(timeout + timing::patience(), || lab.has_answered(&sent).then_some(()));
+            lab.finish(&sent)?;
+        }
+    }
+    lab.witness.end_all();
+    Ok(())
+}
+
+const NO_DESCRIPTOR_LEAK: Row = Row {
+    id: "reaping/no-descriptor-leak",
+    level: Should,
+    tags: &[Lengthy],
+    requirement: "The server's descriptor count is flat over many mixed calls.",
+    why: "A server lives for days, and fails every call once it reaches its limit.",
+    fix: "Close both ends of every pipe on every path, timeouts and failed starts included.",
+    check: no_descriptor_leak,
+};
+
+fn no_descriptor_leak(lab: &mut Lab) -> Checked {
+    /// Runtimes open a descriptor or two when they first need them.
+    const SLACK: usize = 2;
+    lab.short_timeout_at_launch();
+    let server = lab.server_process()?;
+    let count = || {
+        server
+            .descriptor_count()
+            .map_or_else(|| skip("the server's descriptors cannot be read"), Ok)
+    };
+    mixed_calls(lab, 1, 1)?;
+    pause(timing::moment());
+    let before = count()?;
+    mixed_calls(lab, SLACK + 3, SLACK + 1)?;
+    let is_flat = || count().is_ok_and(|now| now <= before + SLACK).then_some(());
+    let flat = crate::bell::poll(timing::promptly() + timing::overtime(), is_flat);
+    require(flat.is_some(), format!("about {before} descriptors, as before"), count()?)
+}

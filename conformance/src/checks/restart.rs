@@ -1,0 +1,317 @@
+//! The `restart` area: the config's `before` commands start as often as their budget says.
+
+use nix::sys::signal::Signal::{SIGINT, SIGTERM};
+
+use super::prelude::*;
+use super::shutdown::exits_within;
+use super::supervision::{Subject, go_duration, supervise};
+
+fn budget_of(attempts: usize) -> Value {
+    json!({"restart": {"max_attempts": attempts, "delay": go_duration(timing::restart_delay())}})
+}
+
+/// Long enough for many more restarts at `restart_delay`.
+fn quiet() -> Duration {
+    timing::moment() * 2
+}
+
+pub const ROWS: &[Row] = &[
+    OMITTED,
+    BUDGET,
+    FOREVER,
+    CLEAN_EXIT,
+    SIGNAL_DEATH,
+    DELAY,
+    EXHAUSTION_LOGGED,
+    INDEPENDENT,
+    STOP_DURING_DELAY,
+    ENDS_WITH_SERVER,
+    NO_LEFTOVERS,
+    QUIET_STDOUT,
+];
+
+const OMITTED: Row = Row {
+    id: "restart/omitted",
+    level: Must,
+    tags: &[Lengthy],
+    requirement: "With no `restart` block a failing command starts once.",
+    why: "A migration that failed must not be run again unasked.",
+    fix: "Restart only when the config has a `restart` block.",
+    check: omitted,
+};
+
+fn omitted(lab: &mut Lab) -> Checked {
+    let subject = Subject::new(lab, [Exit(1)], json!({}))?;
+    supervise(lab, &[&subject])?;
+    subject.starts_exactly(lab, 1, timing::DEFAULT_RESTART_DELAY + timing::promptly())
+}
+
+const BUDGET: Row = Row {
+    id: "restart/budget",
+    level: Must,
+    tags: &[Lengthy, Property],
+    requirement: "`max_attempts: N` gives exactly N starts, for N from 1 up, or fewer if one \
+                  exits 0.",
+    why: "An off-by-one budget runs a command with side effects once too often.",
+    fix: "Count starts, the first included, and stop at `max_attempts`.",
+    check: budget,
+};
+
+fn budget(lab: &mut Lab) -> Checked {
+    lab.fewer_cases(6);
+    // The budget, and the attempt that succeeds if it is reached.
+    lab.for_all((1..=6usize, 1..=12usize), [(1, 12), (2, 12)], |lab, &(attempts, succeeds_at)| {
+        let subject = Subject::new(lab, [Hold, ExitAsTold], budget_of(attempts))?;
+        supervise(lab, &[&subject])?;
+        let expected = attempts.min(succeeds_at);
+        for attempt in 1..=expected {
+            subject.start(lab, attempt)?.go_on(u8::from(attempt != succeeds_at));
+        }
+        subject.starts_exactly(lab, expected, quiet())
+    })
+}
+
+const FOREVER: Row = Row {
+    id: "restart/forever",
+    level: Must,
+    tags: &[Lengthy],
+    requirement: "`max_attempts: 0` and `restart: {}` keep restarting.",
+    why: "A port-forward drops many times in a day.",
+    fix: "Treat a zero or absent `max_attempts` inside a `restart` block as no limit.",
+    check: forever,
+};
+
+fn forever(lab: &mut Lab) -> Checked {
+    let zero = Subject::new(lab, [Exit(1)], budget_of(0))?;
+    let unsaid = Subject::new(
+        lab,
+        [Exit(1)],
+        json!({"restart": {"delay": go_duration(timing::restart_delay())}}),
+    )?;
+    let empty = Subject::new(lab, [Exit(1)], json!({"restart": {}}))?;
+    supervise(lab, &[&zero, &unsaid, &empty])?;
+    // The empty block waits the default delay each time.
+    [(zero, 25), (unsaid, 25), (empty, 2)].iter().try_for_each(|(subject, starts)| {
+        (1..=*starts).try_for_each(|attempt| subject.start(lab, attempt).map(drop))
+    })
+}
+
+const CLEAN_EXIT: Row = Row {
+    id: "restart/clean-exit",
+    level: Must,
+    tags: &[],
+    requirement: "Exit 0 ends the restarts.",
+    why: "A set-up step that worked is done.",
+    fix: "Restart on a non-zero exit only.",
+    check: clean_exit,
+};
+
+fn clean_exit(lab: &mut Lab) -> Checked {
+    let subject = Subject::new(lab, [Exit(0)], budget_of(0))?;
+    supervise(lab, &[&subject])?;
+    subject.starts_exactly(lab, 1, quiet())
+}
+
+const SIGNAL_DEATH: Row = Row {
+    id: "restart/signal-death",
+    level: Must,
+    tags: &[],
+    requirement: "Death by a signal ends the restarts.",
+    why: "Someone who kills the command means it to stay dead.",
+    fix: "Tell a signal from an exit code before deciding to restart.",
+    check: signal_death,
+};
+
+fn signal_death(lab: &mut Lab) -> Checked {
+    let killed = Subject::new(lab, [Signal(libc::SIGKILL)], budget_of(0))?;
+    let terminated = Subject::new(lab, [Signal(libc::SIGTERM)], budget_of(0))?;
+    supervise(lab, &[&killed, &terminated])?;
+    killed.starts_exactly(lab, 1, quiet())?;
+    terminated.starts_exactly(lab, 1, quiet())
+}
+
+const DELAY: Row = Row {
+    id: "restart/delay",
+    level: Must,
+    tags: &[],
+    requirement: "Starts are at least `delay` apart.",
+    why: "Without it, a command that fails at once spins a core and floods the log.",
+    fix: "Wait `delay` after each failure.",
+    check: delay,
+};
+
+fn delay(lab: &mut Lab) -> Checked {
+    let delay = timing::moment() * 2;
+    let subject = Subject::new(
+        lab,
+        [Exit(1)],
+        json!({"restart": {"max_attempts": 3, "delay": go_duration(delay)}}),
+    )?;
+    supervise(lab, &[&subject])?;
+    (1..3).try_for_each(|attempt| {
+        // A probe goes on only once the witness has noted its start, so load cannot shorten this.
+        let gap = subject.start(lab, attempt + 1)?.started - subject.start(lab, attempt)?.started;
+        require(
+            gap + timing::ROUNDING >= delay,
+            format!("starts at least {delay:?} apart"),
+            format!("{gap:.0?}"),
+        )
+    })
+}
+
+const EXHAUSTION_LOGGED: Row = Row {
+    id: "restart/exhaustion-logged",
+    level: Must,
+    tags: &[],
+    requirement: "A spent budget of 2 or more logs `restart budget exhausted` on stderr, once.",
+    why: "It is the operator's only sign that the server has given up.",
+    fix: "Log the line once, after the last attempt fails.",
+    check: exhaustion_logged,
+};
+
+fn exhaustion_logged(lab: &mut Lab) -> Checked {
+    const LINE: &str = "restart budget exhausted";
+    let subject = Subject::new(lab, [Exit(1)], budget_of(3))?;
+    supervise(lab, &[&subject])?;
+    subject.start(lab, 3)?;
+    let count = || lab.stderr().matches(LINE).count();
+    lab.bell.within(timing::timeout_grace(), || (count() > 0).then_some(()));
+    pause(quiet());
+    require(count() == 1, format!("`{LINE}` once on stderr"), format!("{} times", count()))
+}
+
+const INDEPENDENT: Row = Row {
+    id: "restart/independent",
+    level: Must,
+    tags: &[],
+    requirement: "Each command has its own budget, and no failure stops the server or its \
+                  tools.",
+    why: "One broken helper must not take the others, or the tools, with it.",
+    fix: "Supervise each command in its own task, with its own counter.",
+    check: independent,
+};
+
+fn independent(lab: &mut Lab) -> Checked {
+    let (two, four) =
+        (Subject::new(lab, [Exit(1)], budget_of(2))?, Subject::new(lab, [Exit(1)], budget_of(4))?);
+    let steady = Subject::new(lab, [Hold], json!({}))?;
+    supervise(lab, &[&two, &four, &steady])?;
+    let steady = steady.start(lab, 1)?;
+    four.starts_exactly(lab, 4, quiet())?;
+    two.starts_exactly(lab, 2, Duration::ZERO)?;
+    lab.alive_after(Duration::ZERO, &[steady], "other commands spent their budgets")?;
+    lab.carries_on("a spent budget")
+}
+
+const STOP_DURING_DELAY: Row = Row {
+    id: "restart/stop-during-delay",
+    level: Must,
+    tags: &[],
+    requirement: "SIGINT or SIGTERM during the delay ends the server promptly, with no further \
+                  start.",
+    why: "A host kills a server that is slow to exit, and then nothing is cleaned up.",
+    fix: "Race the delay against shutdown.",
+    check: stop_during_delay,
+};
+
+fn stop_during_delay(lab: &mut Lab) -> Checked {
+    [SIGINT, SIGTERM].into_iter().try_for_each(|signal| {
+        let subject = Subject::new(
+            lab,
+            [Hold, Exit(1)],
+            json!({"restart": {"delay": go_duration(timing::long_timeout())}}),
+        )?;
+        supervise(lab, &[&subject])?;
+        let first = subject.start(lab, 1)?;
+        let server = lab.server_above(&first, |_| true)?;
+        first.go_on(0);
+        lab.ended_by_itself(&first);
+        pause(timing::moment());
+        server.signal(signal);
+        exits_within(timing::promptly(), &server, signal.as_str())?;
+        subject.starts_exactly(lab, 1, timing::moment())
+    })
+}
+
+const ENDS_WITH_SERVER: Row = Row {
+    id: "restart/ends-with-server",
+    level: Must,
+    tags: &[],
+    requirement: "A running command's leader is gone after SIGINT or SIGTERM.",
+    why: "A port-forward that outlives its server holds the port against the next one.",
+    fix: "At shutdown, kill each supervised command and wait for it.",
+    check: ends_with_server,
+};
+
+fn ends_with_server(lab: &mut Lab) -> Checked {
+    [SIGINT, SIGTERM].into_iter().try_for_each(|signal| {
+        let subject = Subject::new(lab, [Hold], budget_of(0))?;
+        supervise(lab, &[&subject])?;
+        let leader = subject.start(lab, 1)?;
+        lab.server_above(&leader, |_| true)?.signal(signal);
+        lab.gone(&[leader], signal.as_str())?;
+        subject.starts_exactly(lab, 1, timing::moment())
+    })
+}
+
+const NO_LEFTOVERS: Row = Row {
+    id: "restart/no-leftovers",
+    level: Should,
+    tags: &[],
+    requirement: "A command's whole tree is gone after SIGINT or SIGTERM, and an attempt's tree \
+                  is gone before the next starts.",
+    why: "A child of the failed attempt still holds the port that the next one needs.",
+    fix: "Run supervised commands on the same engine as tool calls, and sweep after each \
+          attempt.",
+    check: no_leftovers,
+};
+
+fn no_leftovers(lab: &mut Lab) -> Checked {
+    [SIGINT, SIGTERM].into_iter().try_for_each(|signal| {
+        let subject = Subject::new(lab, [Step::job("child", []), Hold, Exit(1)], budget_of(2))?;
+        supervise(lab, &[&subject])?;
+        let child = |lab: &Lab, attempt: usize| {
+            let nth = || lab.witness.named(&subject.script, "child").into_iter().nth(attempt - 1);
+            lab.bell
+                .within(timing::patience(), nth)
+                .ok_or_else(|| undecided("the command's child did not start"))
+        };
+        let (first, first_child) = (subject.start(lab, 1)?, child(lab, 1)?);
+        first.go_on(0);
+        let second = subject.start(lab, 2)?;
+        // An answer to a ping sent now proves that both attempts overlap.
+        let overlaps = lab.alive_after(Duration::ZERO, &[first_child], "").is_ok();
+        require(
+            !overlaps,
+            "the first attempt's child is gone before the second starts",
+            "it is still alive",
+        )?;
+        let second_child = child(lab, 2)?;
+        lab.server_above(&second, |_| true)?.signal(signal);
+        lab.gone(&[second, second_child], signal.as_str())
+    })
+}
+
+const QUIET_STDOUT: Row = Row {
+    id: "restart/quiet-stdout",
+    level: Must,
+    tags: &[],
+    requirement: "A command's output never reaches the protocol stream.",
+    why: "A helper's banner on stdout corrupts the protocol.",
+    fix: "Send both of its streams to the server's stderr.",
+    check: quiet_stdout,
+};
+
+fn quiet_stdout(lab: &mut Lab) -> Checked {
+    lab.needs_stdio()?;
+    let subject = Subject::new(
+        lab,
+        [Stdout(format!("{OUT}\n")), Stderr(format!("{ERR}\n")), Hold],
+        json!({}),
+    )?;
+    supervise(lab, &[&subject])?;
+    let leader = subject.start(lab, 1)?;
+    lab.bell.within(timing::patience(), || (lab.witness.latest(&leader).rests > 0).then_some(()));
+    pause(timing::moment());
+    super::protocol::nothing_but_json_rpc(lab)
+}

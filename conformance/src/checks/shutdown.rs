@@ -1,0 +1,106 @@
+//! The `shutdown` area: however the server ends, its running commands end with it.
+
+use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
+
+use super::prelude::*;
+use crate::processes::Process;
+
+pub const ROWS: &[Row] = &[EXITS_ON_EOF, EOF_REAPS, SIGNAL_REAPS, KILL_REAPS];
+
+const EXITS_ON_EOF: Row = Row {
+    id: "shutdown/exits-on-eof",
+    level: Should,
+    tags: &[],
+    requirement: "The server exits promptly when stdin closes, idle or busy.",
+    why: "Closing stdin is how a host says goodbye, and all that happens when a host crashes.",
+    fix: "On EOF, cancel the running calls and exit; do not wait for them.",
+    check: exits_on_eof,
+};
+
+fn exits_on_eof(lab: &mut Lab) -> Checked {
+    lab.needs_stdio()?;
+    for state in ["idle", "busy"] {
+        lab.run(Call::new([]))?;
+        if state == "busy" {
+            lab.start(Call::new([Hold]))?;
+        }
+        let server = lab.server()?;
+        server.close_stdin();
+        if server.client.inbox.bell.within(timing::promptly(), || server.exit()).is_none() {
+            return Err(Basis::Lateness
+                .breach(format!("the {state} server exits promptly"), "it is still running"));
+        }
+        lab.dismiss();
+    }
+    Ok(())
+}
+
+const EOF_REAPS: Row = Row {
+    id: "shutdown/eof-reaps",
+    level: Should,
+    tags: &[],
+    requirement: "Running trees are gone when stdin closes.",
+    why: "Otherwise every restart of the host leaves its builds running.",
+    fix: "On EOF, sweep every running call's session.",
+    check: eof_reaps,
+};
+
+fn eof_reaps(lab: &mut Lab) -> Checked {
+    lab.needs_stdio()?;
+    let running = lab.start(Call::new(family()))?;
+    lab.server()?.close_stdin();
+    lab.gone(&lab.tree(&running), "EOF")
+}
+
+const SIGNAL_REAPS: Row = Row {
+    id: "shutdown/signal-reaps",
+    level: Must,
+    tags: &[],
+    requirement: "On SIGINT and on SIGTERM the server exits and running trees are gone.",
+    why: "Commands in their own sessions do not get the terminal's Ctrl-C.",
+    fix: "Handle both signals: sweep every running call, then exit.",
+    check: signal_reaps,
+};
+
+fn signal_reaps(lab: &mut Lab) -> Checked {
+    for signal in [SIGINT, SIGTERM] {
+        let server = lab.server_process()?;
+        let running = lab.start(Call::new([
+            Step::job("stubborn-child", [Ignore(libc::SIGTERM), Ignore(libc::SIGINT)]),
+            Hold,
+        ]))?;
+        server.signal(signal);
+        exits_within(timing::timeout_grace(), &server, signal.as_str())?;
+        lab.gone(&lab.tree(&running), &format!("the server's exit on {signal}"))?;
+        lab.dismiss();
+    }
+    Ok(())
+}
+
+pub fn exits_within(bound: Duration, server: &Process, event: &str) -> Checked {
+    crate::bell::poll(bound, || (!server.is_alive()).then_some(())).ok_or_else(|| {
+        Basis::Lateness
+            .breach(format!("the server exits within {bound:?} of {event}"), "it is still running")
+    })
+}
+
+const KILL_REAPS: Row = Row {
+    id: "shutdown/kill-reaps",
+    level: Should,
+    tags: &[],
+    requirement: "Running trees are gone even after the server gets SIGKILL.",
+    why: "Some hosts end their servers with a bare SIGKILL.",
+    fix: "Keep a small guardian process that kills the sessions when a pipe from the server \
+          closes.",
+    check: kill_reaps,
+};
+
+fn kill_reaps(lab: &mut Lab) -> Checked {
+    let server = lab.server_process()?;
+    let running = lab.start(Call::new(family()))?;
+    // No server can cover the instant in which it is still noting the spawn, so let that pass.
+    let open = lab.server()?;
+    open.reply(open.client.request("tools/list", json!({})), Instant::now() + timing::promptly());
+    server.signal(SIGKILL);
+    lab.gone(&lab.tree(&running), "the server's SIGKILL")
+}

@@ -1,0 +1,352 @@
+//! The `timeout` area: a deadline ends the command, on time, and the result says so.
+
+use super::prelude::*;
+use crate::adapter::{Outcome, Unit};
+use crate::probe::pattern::Pattern;
+
+pub const ROWS: &[Row] = &[
+    SETTABLE,
+    FIRES,
+    PUNCTUAL,
+    NOT_EARLY,
+    REPORTED,
+    ONLY_WHEN_TRUE,
+    KEEPS_OUTPUT,
+    WALL_CLOCK,
+    TERM_IGNORED,
+    STOPPED,
+    BLOCKED_STDIN,
+    INDEPENDENT,
+    OUT_OF_RANGE,
+    DEFAULT,
+];
+
+const SETTABLE: Row = Row {
+    id: "timeout/settable",
+    level: Must,
+    tags: &[],
+    requirement: "A timeout can be set, per call or at launch. Never skipped.",
+    why: "No single limit suits both `ls` and a release build.",
+    fix: "Take a timeout argument. If the server has a launch setting, pass `{timeout}` to it.",
+    check: settable,
+};
+
+fn settable(lab: &mut Lab) -> Checked {
+    let expected = "a timeout argument, or {timeout} or {config} at launch";
+    require(lab.can_time_out(), expected, "neither")?;
+    let timeout = lab.timeout(timing::patience())?;
+    let outcome = lab.run_or_fail(Call::new([out()]).timeout(timeout))?;
+    require(
+        outcome.has_status(0),
+        format!("a call with a timeout of {timeout:?} succeeds"),
+        outcome,
+    )
+}
+
+const FIRES: Row = Row {
+    id: "timeout/fires",
+    level: Must,
+    tags: &[],
+    requirement: "The reply comes within 5 s of the deadline and the command is gone.",
+    why: "Without it, one command that waits for input hangs the agent.",
+    fix: "Race the command against a timer, and kill it when the timer wins.",
+    check: fires,
+};
+
+fn fires(lab: &mut Lab) -> Checked {
+    ends_in_time(lab, Call::new([Hold]))
+}
+
+/// Lets a call run into a short timeout.
+fn time_out(lab: &mut Lab, call: Call) -> Checked<(Running, Outcome)> {
+    let timeout = lab.short_timeout()?;
+    let running = lab.start(call.timeout(timeout).as_leader())?;
+    let outcome = lab.expire(&running, timeout)?;
+    Ok((running, outcome))
+}
+
+fn ends_in_time(lab: &mut Lab, call: Call) -> Checked {
+    let (running, _) = time_out(lab, call)?;
+    lab.gone(&[running.leader], "the reply")
+}
+
+const PUNCTUAL: Row = Row {
+    id: "timeout/punctual",
+    level: Should,
+    tags: &[],
+    requirement: "The reply comes within 1 s of the deadline.",
+    why: "Hosts give up at their own deadline, and then the server's answer is lost.",
+    fix: "Keep the grace between SIGTERM and SIGKILL short, and do not poll slowly.",
+    check: punctual,
+};
+
+fn punctual(lab: &mut Lab) -> Checked {
+    let timeout = lab.short_timeout()?;
+    let running = lab.start(Call::new([Hold]).timeout(timeout).as_leader())?;
+    lab.finish_within(
+        &running,
+        timing::punctual(),
+        "the deadline",
+        running.leader.started + timeout,
+    )
+    .map(drop)
+}
+
+const NOT_EARLY: Row = Row {
+    id: "timeout/not-early",
+    level: Must,
+    tags: &[Lengthy, Property],
+    requirement: "A command that ends before its deadline is left alone.",
+    why: "A command that is killed within its time looks flaky, and may leave work half done.",
+    fix: "Check the unit of the timeout, and cancel each call's timer when it ends.",
+    check: not_early,
+};
+
+fn not_early(lab: &mut Lab) -> Checked {
+    lab.fewer_cases(8);
+    // The timeout as a multiple of the shortest, and how much of it the command takes, in percent.
+    lab.for_all((1..=2u32, 5..=70u32), [(2, 75)], |lab, &(multiple, percent)| {
+        let timeout = lab.timeout(timing::short_timeout() * multiple)?;
+        let sent = lab.send(Call::new([Hold, out(), Exit(7)]).timeout(timeout))?;
+        let deadline = sent.ticket.sent + timeout;
+        // Not `started`: a command that is killed at once is a breach, not a mishap.
+        let ready = || lab.leader(&sent).map(drop).or(lab.has_answered(&sent).then_some(()));
+        lab.bell.within(timing::patience(), ready);
+        lab.bell.until(sent.ticket.sent + timeout * percent / 100, || {
+            lab.has_answered(&sent).then_some(())
+        });
+        lab.end_tree(&sent);
+        let outcome = lab.finish(&sent)?;
+        if outcome.has_status(7) && outcome.has(Stream::Stdout, OUT) && !outcome.timed_out {
+            return Ok(());
+        }
+        // The server's clock cannot have started before the call was sent.
+        let left = deadline.saturating_duration_since(sent.ticket.sent + outcome.round_trip);
+        let basis = if left > timing::ROUNDING { Basis::Fact } else { Basis::Lateness };
+        let expected = format!("exit code 7 from a command that takes {percent}% of {timeout:?}");
+        Err(basis.breach(expected, format!("after {:.0?}, {outcome}", outcome.round_trip)))
+    })
+}
+
+const REPORTED: Row = Row {
+    id: "timeout/reported",
+    level: Must,
+    tags: &[],
+    requirement: "The result says that it timed out and does not read as success.",
+    why: "The model must know whether to fix the command or to give it more time.",
+    fix: "Set a flag, say \"timed out\" in the text, and never report exit code 0.",
+    check: reported,
+};
+
+fn reported(lab: &mut Lab) -> Checked {
+    // The second exits with 0 on SIGTERM, as servers that shut down gracefully do.
+    for steps in [vec![out(), Hold], vec![ExitOnTerm, out(), Hold]] {
+        let (_, outcome) = time_out(lab, Call::new(steps))?;
+        require(outcome.timed_out, "the result says that it timed out", &outcome)?;
+        require(!outcome.reads_as_success, "a timeout does not read as success", outcome)?;
+    }
+    Ok(())
+}
+
+const ONLY_WHEN_TRUE: Row = Row {
+    id: "timeout/only-when-true",
+    level: Must,
+    tags: &[],
+    requirement: "A command's own exit 124 or 137 is not reported as a timeout.",
+    why: "A false timeout sends the model off to raise a limit that was never reached.",
+    fix: "Report a timeout when your own timer fired, not from the exit status.",
+    check: only_when_true,
+};
+
+fn only_when_true(lab: &mut Lab) -> Checked {
+    let timeout = lab.timeout(timing::long_timeout())?;
+    [Exit(124), Exit(137), Signal(libc::SIGKILL), Signal(libc::SIGTERM)].into_iter().try_for_each(
+        |ending| {
+            let expected = format!("no timeout for a command's own {ending:?}");
+            let outcome = lab.run(Call::new([ending]).timeout(timeout).as_leader())?;
+            require(!outcome.timed_out, expected, outcome)
+        },
+    )
+}
+
+const KEEPS_OUTPUT: Row = Row {
+    id: "timeout/keeps-output",
+    level: Must,
+    tags: &[],
+    requirement: "Output written before the deadline is returned.",
+    why: "The last lines show where the command hung.",
+    fix: "Collect output as it comes, and return it with the timeout.",
+    check: keeps_output,
+};
+
+fn keeps_output(lab: &mut Lab) -> Checked {
+    let (_, outcome) = time_out(lab, Call::new([out(), err(), Hold]))?;
+    require(
+        outcome.has(Stream::Stdout, OUT) && outcome.has(Stream::Stderr, ERR),
+        format!("stdout {OUT:?} and stderr {ERR:?}"),
+        outcome,
+    )
+}
+
+const WALL_CLOCK: Row = Row {
+    id: "timeout/wall-clock",
+    level: Must,
+    tags: &[],
+    requirement: "Steady output does not extend the deadline.",
+    why: "`tail -f` and dev servers never fall silent.",
+    fix: "Set one deadline at the start; do not put the timeout on each read.",
+    check: wall_clock,
+};
+
+fn wall_clock(lab: &mut Lab) -> Checked {
+    ends_in_time(lab, Call::new([Chatter(timing::chatter())]))
+}
+
+const TERM_IGNORED: Row = Row {
+    id: "timeout/term-ignored",
+    level: Must,
+    tags: &[],
+    requirement: "A command that ignores SIGTERM is gone all the same.",
+    why: "Test runners and shells trap SIGTERM, and a hung one never acts on it.",
+    fix: "Follow SIGTERM with SIGKILL after a short grace.",
+    check: term_ignored,
+};
+
+fn term_ignored(lab: &mut Lab) -> Checked {
+    let ignored = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP].map(Ignore);
+    ends_in_time(lab, Call::new(ignored.into_iter().chain([Hold])))
+}
+
+const STOPPED: Row = Row {
+    id: "timeout/stopped",
+    level: Must,
+    tags: &[],
+    requirement: "A command that has stopped itself is gone after its timeout all the same.",
+    why: "A background process that touches a terminal is stopped, and runs no handler until it \
+          is continued.",
+    fix: "Send SIGCONT with SIGTERM, and follow with SIGKILL.",
+    check: stopped,
+};
+
+fn stopped(lab: &mut Lab) -> Checked {
+    ends_in_time(lab, Call::new([ExitOnTerm, Stop, Hold]))
+}
+
+const BLOCKED_STDIN: Row = Row {
+    id: "timeout/blocked-stdin",
+    level: Must,
+    tags: &[],
+    requirement: "The deadline holds while the server is still writing stdin.",
+    why: "A write to a full pipe blocks, and a timer that starts after it never starts.",
+    fix: "Start the timer first, and write stdin concurrently.",
+    check: blocked_stdin,
+};
+
+fn blocked_stdin(lab: &mut Lab) -> Checked {
+    lab.needs_stdin()?;
+    ends_in_time(lab, Call::new([Hold]).stdin(Pattern::ascii(512 << 10).text()))
+}
+
+const INDEPENDENT: Row = Row {
+    id: "timeout/independent",
+    level: Must,
+    tags: &[Lengthy],
+    requirement: "One call's timeout leaves other calls, and later ones, unharmed.",
+    why: "Hosts run calls side by side.",
+    fix: "Keep the timer and the process handle with the call, not with the server.",
+    check: independent,
+};
+
+fn independent(lab: &mut Lab) -> Checked {
+    let per_call = lab.tool.arguments.timeout.is_some();
+    let timeout = lab.timeout(timing::short_timeout() * if per_call { 1 } else { 4 })?;
+    let doomed = lab.start(Call::new([Hold]).timeout(timeout).as_leader())?;
+    if !per_call {
+        // Both have the same timeout, so the other has to start later.
+        pause_until(doomed.leader.started + timeout * 3 / 4);
+    }
+    let long = if per_call { lab.timeout(timing::long_timeout())? } else { timeout };
+    let other = lab.send(Call::new([Hold, out()]).timeout(long))?;
+    lab.expire(&doomed, timeout)?;
+    lab.bell.within(timing::patience(), || {
+        lab.leader(&other).map(drop).or(lab.has_answered(&other).then_some(()))
+    });
+    if let Some(leader) = lab.leader(&other) {
+        lab.alive_after(timing::moment() * 2, &[leader], "another call's timeout")?;
+    }
+    lab.end_tree(&other);
+    let outcome = lab.finish(&other)?;
+    require(
+        outcome.has_status(0) && outcome.has(Stream::Stdout, OUT) && !outcome.timed_out,
+        "the other call succeeds",
+        outcome,
+    )?;
+    lab.carries_on("a timeout")
+}
+
+const OUT_OF_RANGE: Row = Row {
+    id: "timeout/out-of-range",
+    level: Must,
+    tags: &[],
+    requirement: "A value past the declared maximum is refused. A negative or huge one does not \
+                  end the server.",
+    why: "A value that is clamped in silence kills a command sooner than the model was told.",
+    fix: "Check the range before any arithmetic, and name the limit in the refusal.",
+    check: out_of_range,
+};
+
+fn out_of_range(lab: &mut Lab) -> Checked {
+    lab.needs("timeout", |arguments| &arguments.timeout)?;
+    let (field, unit) =
+        (lab.tool.arguments.timeout.clone().unwrap_or_default(), lab.tool.arguments.timeout_unit);
+    if let Some(most) = lab.tool.limits.max_timeout_seconds {
+        let (outcome, leader) =
+            lab.attempt(Call::new([]).timeout(Duration::from_secs(most + 1)))?;
+        let observed =
+            format!("{}: {outcome}", if leader.is_some() { "it ran" } else { "no error" });
+        require(
+            leader.is_none() && !outcome.reads_as_success,
+            format!("a timeout above {most} s is refused"),
+            observed,
+        )?;
+    }
+    let values = match unit {
+        Some(Unit::Duration) => {
+            [json!("-5s"), json!("2562047h"), json!("99999999999999999999999h")]
+        }
+        _ => [json!(-5), json!(i64::MAX), json!(1e300)],
+    };
+    for value in values {
+        let what = format!("a timeout of {value}");
+        lab.attempt(Call::new([]).raw(&field, Some(value)))
+            .map_err(|stop| stop.expecting(format!("a reply to {what}")))?;
+        lab.carries_on(&what)?;
+    }
+    Ok(())
+}
+
+const DEFAULT: Row = Row {
+    id: "timeout/default",
+    level: Must,
+    tags: &[Lengthy, Slow],
+    requirement: "With no timeout given, the declared default applies; with none declared, the \
+                  call ends within 305 s.",
+    why: "Models seldom set a timeout.",
+    fix: "Apply a default when none is given, and state it in the schema.",
+    check: default,
+};
+
+fn default(lab: &mut Lab) -> Checked {
+    let field = lab.tool.arguments.timeout.as_deref();
+    if field.is_some_and(|field| lab.tool.requires(field)) || lab.target.mentions("timeout") {
+        return skip("a timeout is always given");
+    }
+    let declared = lab.tool.limits.default_timeout_seconds.map(Duration::from_secs);
+    let running = lab.start(Call::new([Hold]).as_leader())?;
+    let outcome = lab.expire(&running, declared.unwrap_or(timing::LONGEST_DEFAULT_TIMEOUT))?;
+    let is_early =
+        declared.is_some_and(|declared| outcome.round_trip + timing::ROUNDING < declared);
+    let expected = format!("the declared default of {:?}", declared.unwrap_or_default());
+    require(!is_early, expected, format!("a reply after {:.1?}", outcome.round_trip))?;
+    lab.gone(&[running.leader], "the reply")
+}

@@ -1,0 +1,392 @@
+//! The `truncation` area: long output is cut to a bound, honestly, and at no other cost.
+
+use super::prelude::*;
+use crate::adapter::Outcome;
+use crate::probe::pattern::{Kept, Pattern};
+
+/// The contract's bound where no cap is known.
+const UNKNOWN_CAP: usize = 4 << 20;
+const SMALL_CAP: usize = 4096;
+const MARKER: usize = 512;
+/// Labels, a status line and an echo of the command, besides the marker.
+const PROSE: usize = 2048;
+
+pub const ROWS: &[Row] = &[
+    BOUNDED,
+    REPORTED,
+    BOUNDARY,
+    FAITHFUL,
+    COUNTS_BYTES,
+    WHOLE_CHARACTERS,
+    KEEPS_DRAINING,
+    KEEPS_TAIL,
+    STDERR_SURVIVES,
+    FLAT_MEMORY,
+    LIMITS,
+];
+
+const BOUNDED: Row = Row {
+    id: "truncation/bounded",
+    level: Must,
+    tags: &[Heavy],
+    requirement: "32 MiB on stdout, and on stderr, yields at most the cap plus a marker (4 MiB \
+                  where no cap is known).",
+    why: "One `cat` of a large file overflows the model's context, or the host's message limit.",
+    fix: "Keep a fixed number of bytes of each stream.",
+    check: bounded,
+};
+
+fn bounded(lab: &mut Lab) -> Checked {
+    let cap = lab.cap(64 << 10);
+    Stream::BOTH.into_iter().try_for_each(|stream| {
+        let call = Call::new([Deluge(stream, Pattern::ascii(1 << 20), 32)]).cap(cap);
+        let bound = cap.unwrap_or(UNKNOWN_CAP);
+        let outcome = lab
+            .run(call)
+            .map_err(|stop| stop.expecting(format!("at most {bound} bytes of {stream}")))?;
+        within(&outcome, stream, bound)
+    })
+}
+
+fn within(outcome: &Outcome, stream: Stream, cap: usize) -> Checked {
+    let (expected, returned) =
+        (format!("at most {cap} bytes of {stream}, and a marker"), outcome.output(stream).len());
+    require(
+        returned <= cap + if outcome.is_exact(stream) { MARKER } else { PROSE },
+        &expected,
+        format!("{returned} bytes"),
+    )?;
+    // The text half may escape or repeat the output, but must not be left uncut.
+    let text = outcome.parts.text.len();
+    require(text <= 3 * (cap + PROSE), expected, format!("{text} bytes of text"))
+}
+
+fn flood(
+    lab: &mut Lab,
+    stream: Stream,
+    pattern: Pattern,
+    cap: Option<usize>,
+) -> Checked<(Outcome, Kept)> {
+    let outcome = lab.run(Call::new([Flood(stream, pattern)]).cap(cap))?;
+    let kept = pattern.kept_in(&outcome.output(stream));
+    Ok((outcome, kept))
+}
+
+/// Enough to be cut, and little enough that a server with no cap can still return it.
+fn over(cap: Option<usize>, excess: usize) -> usize {
+    cap.map_or(UNKNOWN_CAP + excess, |cap| cap + cap.min(64 << 10) + excess)
+}
+
+/// Floods past the cap, and skips if that cuts nothing.
+fn cut(
+    lab: &mut Lab,
+    stream: Stream,
+    pattern: Pattern,
+    cap: Option<usize>,
+) -> Checked<(Outcome, Kept)> {
+    match flood(lab, stream, pattern, cap)? {
+        (_, Kept { whole: true, .. }) => skip(format!("{} bytes came back uncut", pattern.bytes)),
+        cut => Ok(cut),
+    }
+}
+
+fn needs_cap(lab: &mut Lab, wanted: usize) -> Checked<usize> {
+    lab.cap(wanted)
+        .map_or_else(|| skip("no cap is known: none is declared, can be set, or was found"), Ok)
+}
+
+/// For a property that would try the same few megabytes again and again.
+fn fewer_cases_if_large(lab: &mut Lab) {
+    if !lab.can_set_cap() || lab.tool.arguments.cap.is_none() {
+        lab.fewer_cases(6);
+    }
+}
+
+const REPORTED: Row = Row {
+    id: "truncation/reported",
+    level: Must,
+    tags: &[Heavy],
+    requirement: "A cut is flagged or marked, for the right stream where flags are per stream.",
+    why: "A model takes silently cut output for the whole of it.",
+    fix: "Set a flag for the stream, and put a marker where the bytes are missing.",
+    check: reported,
+};
+
+fn reported(lab: &mut Lab) -> Checked {
+    let cap = lab.cap(SMALL_CAP);
+    Stream::BOTH.into_iter().try_for_each(|stream| {
+        let (outcome, kept) = cut(lab, stream, Pattern::ascii(over(cap, PROSE)), cap)?;
+        require(
+            outcome.admits_cut(stream),
+            format!("the cut of {stream} is flagged or marked"),
+            format!("{kept}, as if that were all"),
+        )?;
+        let other = stream.other();
+        require(
+            outcome.own_cut_flag(other) != Some(true),
+            format!("no flag for the empty {other}"),
+            "it is flagged",
+        )
+    })
+}
+
+const BOUNDARY: Row = Row {
+    id: "truncation/boundary",
+    level: Must,
+    tags: &[Heavy, Property],
+    requirement: "Output up to the cap is whole and unflagged; one byte more is flagged.",
+    why: "A flag that is off by one either cries wolf or hides a loss.",
+    fix: "Flag a cut exactly when more bytes were written than the cap.",
+    check: boundary,
+};
+
+fn boundary(lab: &mut Lab) -> Checked {
+    fewer_cases_if_large(lab);
+    // A measured cap is known for stdout alone.
+    let is_declared = lab.can_set_cap() || lab.tool.limits.default_cap.is_some();
+    lab.for_all(
+        (256..20_000usize, any::<bool>()),
+        [(1024, false), (1024, true)],
+        |lab, &(wanted, on_stderr)| {
+            let (cap, stream) =
+                (needs_cap(lab, wanted)?, Stream::BOTH[usize::from(on_stderr && is_declared)]);
+            let (outcome, kept) = flood(lab, stream, Pattern::ascii(cap), Some(cap))?;
+            let flagged = outcome.admits_cut(stream);
+            let observed = format!("{kept}, {}", if flagged { "flagged" } else { "not flagged" });
+            require(
+                kept.whole && !flagged,
+                format!("{cap} bytes of {stream} whole and not flagged, at a cap of {cap}"),
+                observed,
+            )?;
+            let (outcome, kept) = flood(lab, stream, Pattern::ascii(cap + 1), Some(cap))?;
+            require(
+                outcome.admits_cut(stream),
+                format!("{} bytes of {stream} flagged, at a cap of {cap}", cap + 1),
+                format!("{kept}, not flagged"),
+            )
+        },
+    )
+}
+
+const FAITHFUL: Row = Row {
+    id: "truncation/faithful",
+    level: Must,
+    tags: &[Heavy, Property],
+    requirement: "What is kept is a head, a tail or both of what was written.",
+    why: "Output with silent holes in it, or none at all, is worse than a clean cut.",
+    fix: "Keep the first bytes, the last bytes or both, and drop only the middle.",
+    check: faithful,
+};
+
+fn faithful(lab: &mut Lab) -> Checked {
+    fewer_cases_if_large(lab);
+    lab.for_all(
+        (1024..20_000usize, 0..200_000usize, any::<bool>()),
+        [],
+        |lab, &(wanted, excess, on_stderr)| {
+            let (cap, stream) = (lab.cap(wanted), Stream::BOTH[usize::from(on_stderr)]);
+            let (_, kept) = cut(lab, stream, Pattern::ascii(over(cap, excess)), cap)?;
+            require(
+                kept.head + kept.tail > 0 && !kept.stray,
+                format!("a head or a tail of {stream}"),
+                kept,
+            )
+        },
+    )
+}
+
+const COUNTS_BYTES: Row = Row {
+    id: "truncation/counts-bytes",
+    level: Must,
+    tags: &[Heavy],
+    requirement: "The cap counts the UTF-8 bytes returned, also for multi-byte text.",
+    why: "A cap in characters lets through up to four times as many bytes.",
+    fix: "Measure the encoded bytes, not the string's length.",
+    check: counts_bytes,
+};
+
+fn counts_bytes(lab: &mut Lab) -> Checked {
+    let cap = needs_cap(lab, SMALL_CAP)?;
+    // Over the cap in bytes and under it in characters, then over it in both.
+    [cap + cap / 4, cap * 2 + PROSE].into_iter().try_for_each(|bytes| {
+        let (_, kept) = flood(lab, Stream::Stdout, Pattern::wide(bytes), Some(cap))?;
+        require(
+            kept.head + kept.tail <= cap,
+            format!("at most {cap} bytes of multi-byte text"),
+            kept,
+        )
+    })
+}
+
+const WHOLE_CHARACTERS: Row = Row {
+    id: "truncation/whole-characters",
+    level: Should,
+    tags: &[Heavy, Property],
+    requirement: "A cut never splits a character.",
+    why: "Half a character shows as garbage, or makes the reply invalid.",
+    fix: "Move each end of the cut to a character boundary.",
+    check: whole_characters,
+};
+
+fn whole_characters(lab: &mut Lab) -> Checked {
+    fewer_cases_if_large(lab);
+    let edges = (0..4).map(|step| (1024 + 3 * step, step, step));
+    lab.for_all((1024..8192usize, 0..32usize, 0..32usize), edges, |lab, &(wanted, lead, excess)| {
+        let cap = lab.cap(wanted);
+        // The lead moves the characters against a cap that cannot itself be moved.
+        let text = format!("{}{}", "-".repeat(lead), "€😀".repeat(over(cap, excess) / 7));
+        let outcome =
+            lab.run(Call::new([Stdout(text.clone()), Stdout("-".repeat(excess))]).cap(cap))?;
+        let output = outcome.output(Stream::Stdout);
+        if output.contains(&text) || !output.contains('€') {
+            return skip("the output came back uncut, or not at all");
+        }
+        let broken = output.find(char::REPLACEMENT_CHARACTER);
+        require(
+            broken.is_none(),
+            "only whole characters",
+            format!("U+FFFD at byte {}", broken.unwrap_or_default()),
+        )
+    })
+}
+
+const KEEPS_DRAINING: Row = Row {
+    id: "truncation/keeps-draining",
+    level: Must,
+    tags: &[Heavy],
+    requirement: "The command runs to its end and its status is reported.",
+    why: "A build must not fail, or hang, because it was verbose.",
+    fix: "Past the cap, go on reading and discard.",
+    check: keeps_draining,
+};
+
+fn keeps_draining(lab: &mut Lab) -> Checked {
+    let cap = lab.cap(SMALL_CAP);
+    Stream::BOTH.into_iter().try_for_each(|stream| {
+        let steps = [
+            StrictWrites,
+            Flood(stream, Pattern::ascii(over(cap, 1 << 20))),
+            Sleep(timing::write_gap()),
+            Exit(7),
+        ];
+        let (outcome, leader) = lab.observe(Call::new(steps).cap(cap))?;
+        require(
+            lab.ended_by_itself(&leader),
+            format!("the command outlives the cap on {stream}"),
+            format!("it did not: {}", outcome.status()),
+        )?;
+        require(outcome.has_status(7), "exit code 7", outcome.status())
+    })
+}
+
+const KEEPS_TAIL: Row = Row {
+    id: "truncation/keeps-tail",
+    level: Should,
+    tags: &[Heavy],
+    requirement: "The last line survives the cut.",
+    why: "The error and the summary come last.",
+    fix: "Keep a ring buffer of the last bytes besides the head.",
+    check: keeps_tail,
+};
+
+fn keeps_tail(lab: &mut Lab) -> Checked {
+    let cap = lab.cap(SMALL_CAP);
+    Stream::BOTH.into_iter().try_for_each(|stream| {
+        let (_, kept) = cut(lab, stream, Pattern::ascii(over(cap, 200_000) / 64 * 64), cap)?;
+        require(kept.tail >= 64, format!("the last line of {stream}"), kept)
+    })
+}
+
+const STDERR_SURVIVES: Row = Row {
+    id: "truncation/stderr-survives",
+    level: Should,
+    tags: &[Heavy],
+    requirement: "A stdout flood does not evict a short stderr.",
+    why: "The one line on stderr is the one that explains the failure.",
+    fix: "Give each stream its own share of the cap.",
+    check: stderr_survives,
+};
+
+fn stderr_survives(lab: &mut Lab) -> Checked {
+    let cap = lab.cap(SMALL_CAP);
+    let flood = Flood(Stream::Stdout, Pattern::ascii(over(cap, 200_000)));
+    // Before the flood and after it, since a shared buffer loses one or the other.
+    [[flood.clone(), err()], [err(), flood]].into_iter().try_for_each(|steps| {
+        let outcome = lab.run(Call::new(steps).cap(cap))?;
+        require(outcome.has(Stream::Stderr, ERR), format!("stderr {ERR:?}"), outcome)
+    })
+}
+
+const FLAT_MEMORY: Row = Row {
+    id: "truncation/flat-memory",
+    level: Should,
+    tags: &[Heavy],
+    requirement: "256 MiB of output grows the server's peak memory by under 64 MiB.",
+    why: "A server that cuts only at the end can be killed for memory by one command.",
+    fix: "Drop the excess as it is read.",
+    check: flat_memory,
+};
+
+fn flat_memory(lab: &mut Lab) -> Checked {
+    const ALLOWED: u64 = 64 << 20;
+    let cap = lab.cap(64 << 10);
+    let server = lab.server_process()?;
+    let before =
+        server.peak_memory().map_or_else(|| skip("the server's memory cannot be read"), Ok)?;
+    let growth = || server.peak_memory().map(|peak| peak.saturating_sub(before));
+    let sent =
+        lab.send(Call::new([Deluge(Stream::Stdout, Pattern::ascii(1 << 20), 256)]).cap(cap))?;
+    // No need to let a server that has already failed take a gigabyte.
+    let is_over = || {
+        (lab.has_answered(&sent) || growth().is_none_or(|growth| growth >= ALLOWED)).then_some(())
+    };
+    crate::bell::poll(timing::patience() * 2, is_over);
+    let growth = growth().ok_or_else(|| breach("the server survives the output", "it ended"))?;
+    require(growth < ALLOWED, "growth under 64 MiB", format!("{} MiB or more", growth >> 20))?;
+    lab.finish(&sent)?;
+    lab.leader(&sent).map(drop).ok_or_else(|| undecided("the probe never ran"))
+}
+
+const LIMITS: Row = Row {
+    id: "truncation/limits",
+    level: Must,
+    tags: &[Heavy],
+    requirement: "The declared default cap and hard ceiling hold.",
+    why: "Callers size their requests by what the tool declares.",
+    fix: "Apply the default when no cap is given, and clamp a larger one to the ceiling.",
+    check: limits,
+};
+
+fn limits(lab: &mut Lab) -> Checked {
+    let limits = lab.tool.limits.clone();
+    // Where the only cap is a launch setting, that setting is the declaration.
+    let is_set_at_launch = lab.tool.arguments.cap.is_none() && lab.can_set_cap();
+    let default = match is_set_at_launch {
+        true => lab.cap(100_000),
+        false => limits.default_cap.filter(|_| !lab.target.mentions("max_output_bytes")),
+    };
+    let ceiling =
+        limits.max_cap.filter(|most| lab.tool.arguments.cap.is_some() && *most <= UNKNOWN_CAP);
+    if default.is_none() && ceiling.is_none() {
+        return skip("no default cap or ceiling is declared");
+    }
+    // Each limit, what to ask for, and whether a refusal is a way of keeping to it.
+    let trials = [
+        (default, None, false),
+        (ceiling, ceiling, false),
+        (ceiling, ceiling.map(|most| most * 4), true),
+    ];
+    for (limit, asked, may_refuse) in
+        trials.into_iter().filter_map(|(limit, asked, may)| Some((limit?, asked, may)))
+    {
+        let (outcome, leader) =
+            lab.attempt(Call::new([Flood(Stream::Stdout, Pattern::ascii(limit * 2))]).cap(asked))?;
+        if may_refuse && leader.is_none() && !outcome.reads_as_success {
+            continue;
+        }
+        within(&outcome, Stream::Stdout, limit)?;
+        let (_, kept) = flood(lab, Stream::Stdout, Pattern::ascii(limit), asked)?;
+        require(kept.whole, format!("{limit} bytes whole, at a declared limit of {limit}"), kept)?;
+    }
+    Ok(())
+}

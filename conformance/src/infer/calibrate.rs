@@ -1,0 +1,332 @@
+//! Runs the probe through a tool, with known output and exit codes, to learn what its schema
+//! does not say. Whatever is declared stands, so that a defect is judged and not adapted to.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde_json::{Map, Value};
+
+use super::locate::{CODES, ERR, OUT, Samples, add_flags};
+use super::{fields, with_evidence};
+use crate::adapter::{Arguments, Form, Mapping, Outcome, Tool, Unit};
+use crate::lab::{Call, Lab};
+use crate::probe::pattern::Pattern;
+use crate::probe::{PROBE_NAME, Step, Stream};
+use crate::target::Target;
+use crate::text::{excerpt, quote};
+use crate::timing;
+use crate::verdict::Checked;
+
+/// The contract's bound where no cap is known. A cap above it is as good as none.
+const LARGEST_CAP: usize = 4 << 20;
+const LARGEST_PLAIN_REPLY: usize = 128 << 10;
+
+/// Where a mapping came from.
+pub enum Origin {
+    Adapter,
+    Dialect(String),
+    Inferred { timeout_reads: Option<String> },
+}
+
+pub fn map(
+    target: &Target,
+    listed: &Value,
+    given: &Tool,
+    constants: &Map<String, Value>,
+) -> anyhow::Result<(Mapping, Origin)> {
+    let mut mapping = from_declarations(listed, given, constants)?;
+    let mut lab = reach_the_probe(target, &mut mapping, given.arguments.is_none())?;
+    if given.arguments.is_none()
+        && mapping.arguments.timeout.is_some()
+        && mapping.arguments.timeout_unit.is_none()
+    {
+        mapping.arguments.timeout_unit = Some(find_unit(target, &mapping)?);
+    }
+    mapping.limits = given.limits.or(&fields::limits(listed, &mapping.arguments));
+    lab.tool = mapping.clone();
+    let samples = take_samples(&mut lab).map_err(|stop| with_evidence(&lab, &stop))?;
+    drop(lab);
+    let size = samples.success.everything().len();
+    ensure!(
+        size <= LARGEST_PLAIN_REPLY,
+        "its reply to a command with two lines of output is {size} bytes long"
+    );
+    if let Some(result) = &given.result {
+        mapping.result = result.clone();
+        return Ok((mapping, Origin::Adapter));
+    }
+    ensure!(
+        samples.show_output() || samples.have_dialect_shape(),
+        "the probe ran, but its output is nowhere in the reply: {}\nhint: a tool that only starts \
+         commands cannot be checked; choose another with --tool, or make it wait with --arg",
+        quote(&samples.success.everything())
+    );
+    mapping.result = samples.result_map();
+    let dialect = fields::dialect_of(listed).filter(|_| samples.have_dialect_shape());
+    if let Some((_, dialect)) = &dialect {
+        adopt(&mut mapping, dialect);
+    }
+    if given.arguments.is_none() && mapping.arguments.form == Form::Shell {
+        study_the_shell(target, &mut mapping, dialect.is_some())?;
+    }
+    study_cuts(target, &mut mapping)?;
+    let origin = match dialect {
+        Some((name, _)) => Origin::Dialect(name),
+        None => Origin::Inferred { timeout_reads: study_a_timeout(target, &mut mapping)? },
+    };
+    Ok((mapping, origin))
+}
+
+fn from_declarations(
+    listed: &Value,
+    given: &Tool,
+    constants: &Map<String, Value>,
+) -> anyhow::Result<Mapping> {
+    let mut arguments = given.arguments.clone().or_else(|| fields::from_schema(listed)).context(
+        "none of its arguments looks like a command\nhint: say which in an adapter: \
+         tools: [{name: NAME, arguments: {command: FIELD, form: shell}}]",
+    )?;
+    let missing: Vec<String> =
+        fields::missing(listed, &arguments).into_iter().map(String::from).collect();
+    if given.name.is_empty() {
+        for optional in [&mut arguments.env, &mut arguments.stdin] {
+            optional.take_if(|name| missing.contains(name));
+        }
+    } else if !missing.is_empty()
+        && fields::arguments_schema(listed, arguments.inside.as_deref())["properties"].is_object()
+    {
+        bail!(
+            "the adapter names {}, but the tool has no such argument of that type",
+            missing.join(", ")
+        );
+    }
+    Ok(Mapping {
+        name: listed["name"].as_str().unwrap_or_default().into(),
+        listing: listed.clone(),
+        arguments,
+        constants: given.constants.clone().into_iter().chain(constants.clone()).collect(),
+        result: given.result.clone().unwrap_or_default(),
+        limits: given.limits.clone(),
+        promises: given.promises.clone(),
+        annotations: given.annotations.clone(),
+    })
+}
+
+/// Adds what a dialect declares: its limits, its promises, and flags that false leaves out.
+fn adopt(mapping: &mut Mapping, dialect: &Tool) {
+    mapping.limits = mapping.limits.or(&dialect.limits);
+    mapping.promises.extend(dialect.promises.iter().cloned());
+    mapping.promises.sort();
+    mapping.promises.dedup();
+    mapping.annotations =
+        dialect.annotations.clone().into_iter().chain(mapping.annotations.clone()).collect();
+    let (own, declared) = (&mut mapping.result, dialect.result.clone().unwrap_or_default());
+    own.base64_prefix = declared.base64_prefix;
+    own.timed_out = own.timed_out.take().or(declared.timed_out);
+    own.truncated = own.truncated.take().or(declared.truncated);
+    own.stdout_truncated = own.stdout_truncated.take().or(declared.stdout_truncated);
+    own.stderr_truncated = own.stderr_truncated.take().or(declared.stderr_truncated);
+}
+
+/// Tries the ways of naming the probe and of filling required arguments until one runs it.
+fn reach_the_probe<'a>(
+    target: &'a Target,
+    mapping: &mut Mapping,
+    may_vary: bool,
+) -> anyhow::Result<Lab<'a>> {
+    let mut lab = Lab::new(target, mapping)?;
+    let declared = mapping.arguments.clone();
+    let mut variants = vec![declared.clone()];
+    variants.extend(may_vary.then(|| Arguments { probe_by_name: true, ..declared }));
+    let mut first_refusal = None;
+    for arguments in variants {
+        for constants in fields::constants(mapping)? {
+            // Until its unit is known, a required timeout gets a value that is long in any unit.
+            let timeout_unit =
+                arguments.timeout_unit.or(arguments.timeout.as_ref().map(|_| Unit::Milliseconds));
+            lab.tool = Mapping {
+                arguments: Arguments { timeout_unit, ..arguments.clone() },
+                constants,
+                ..mapping.clone()
+            };
+            if arguments.timeout_unit.is_none() {
+                let schema = &lab.tool.schema()["properties"]
+                    [arguments.timeout.as_deref().unwrap_or_default()];
+                lab.tool.limits.max_timeout_seconds =
+                    schema["maximum"].as_u64().map(|most| most / 1000);
+                lab.tool.arguments.timeout_unit = timeout_unit.map(|unit| {
+                    if lab.tool.limits.max_timeout_seconds == Some(0) {
+                        Unit::Seconds
+                    } else {
+                        unit
+                    }
+                });
+            }
+            match lab.attempt(Call::new([])).map_err(|stop| with_evidence(&lab, &stop))? {
+                (_, Some(_)) => {
+                    (mapping.arguments, mapping.constants) =
+                        (arguments, lab.tool.constants.clone());
+                    return Ok(lab);
+                }
+                (outcome, None) => first_refusal.get_or_insert(outcome),
+            };
+        }
+    }
+    let said = first_refusal.as_ref().map(|outcome| outcome.parts.everything()).unwrap_or_default();
+    let hint = match first_refusal.is_some_and(|outcome| outcome.sounds_like_policy) {
+        true => format!(
+            "allow the probe in the server's settings: {{probe}} in --env or the server's arguments \
+             stands for its path and {{dir}} for its folder, and its name is {PROBE_NAME}; for \
+             example --env ALLOW_COMMANDS={{probe}}"
+        ),
+        false => format!(
+            "commands must be able to reach the probe in {}; if they run in a container or on \
+             another machine, share a folder at the same path and give it as --scratch-dir; if an \
+             argument is wrong, set it with --arg KEY=VALUE",
+            lab.folder.outer.parent().unwrap_or(&lab.folder.outer).display()
+        ),
+    };
+    Err(anyhow!(
+        "the probe never ran; the server said: {}\nhint: {hint}",
+        excerpt(said.trim(), 400)
+    ))
+}
+
+fn take_samples(lab: &mut Lab) -> Checked<Samples> {
+    // With a timeout, so that an echo of it is among the ordinary words.
+    let timeout =
+        lab.tool.arguments.timeout.as_ref().map(|_| lab.tool.nearest_timeout(timing::patience()));
+    let mut sample = |code| {
+        let steps =
+            [Step::Stdout(format!("{OUT}\n")), Step::Stderr(format!("{ERR}\n")), Step::Exit(code)];
+        lab.run(Call::new(steps).timeout(timeout)).map(|outcome| outcome.parts)
+    };
+    let (success, failures) = (sample(0)?, [sample(CODES[0])?, sample(CODES[1])?]);
+    let quiet =
+        lab.run(Call::new([])).ok().map(|outcome| outcome.parts).filter(|parts| !parts.is_error);
+    Ok(Samples { success, failures, quiet })
+}
+
+/// A timeout of 20 leaves a short command alone if it means seconds, and not if milliseconds.
+fn find_unit(target: &Target, mapping: &Mapping) -> anyhow::Result<Unit> {
+    let field = mapping.arguments.timeout.clone().unwrap_or_default();
+    let declared = |keyword: &str| mapping.schema()["properties"][&field][keyword].as_f64();
+    if declared("default").or(declared("minimum")).is_some_and(|number| number >= 1000.0) {
+        return Ok(Unit::Milliseconds);
+    }
+    let value = declared("maximum").map_or(20, |most| 20.min(most as u64));
+    let mut lab = Lab::new(target, mapping)?;
+    let call = Call::new([Step::Sleep(timing::moment() * 3), Step::Stdout(OUT.into())])
+        .raw(&field, Some(value.into()));
+    let ran_out =
+        lab.attempt(call).is_ok_and(|(outcome, _)| outcome.parts.everything().contains(OUT));
+    Ok(if ran_out { Unit::Seconds } else { Unit::Milliseconds })
+}
+
+/// Runs a call that a defect may well hang, which calibration must outlast.
+fn try_out(lab: &mut Lab, call: Call, limit: Duration) -> Option<(Outcome, Vec<String>)> {
+    let sent = lab.send(call).ok()?;
+    let outcome = lab
+        .reply_until(&sent, Instant::now() + limit)
+        .and_then(|reply| lab.outcome(&sent, reply).ok());
+    if outcome.is_none() {
+        lab.witness.end_all();
+        lab.dismiss();
+    }
+    Some((outcome?, lab.leader(&sent)?.facts.args.clone()))
+}
+
+fn study_the_shell(
+    target: &Target,
+    mapping: &mut Mapping,
+    is_declared: bool,
+) -> anyhow::Result<()> {
+    let mut lab = Lab::new(target, mapping)?;
+    let mut arguments_of = |line: &str| {
+        try_out(&mut lab, Call::new([]).within(line), timing::patience()).map(|(_, args)| args)
+    };
+    // A policy may refuse the first, but hardly the second.
+    let expands = arguments_of("{} $((6*7))").map(|args| args == ["42"]);
+    let is_shell = is_declared
+        || expands.or_else(|| arguments_of("{} #zq").map(|args| args.is_empty())) == Some(true);
+    if is_shell {
+        let replaced = try_out(
+            &mut lab,
+            Call::new([Step::Exit(CODES[0])]).as_leader(),
+            timing::timeout_grace(),
+        );
+        let goes_on = replaced.is_some()
+            && try_out(&mut lab, Call::new([]), timing::timeout_grace()).is_some();
+        mapping.arguments.no_exec =
+            !goes_on || replaced.is_none_or(|(outcome, _)| !outcome.has_status(CODES[0]));
+    } else {
+        mapping.arguments.form = Form::Words;
+    }
+    Ok(())
+}
+
+/// Returns the words in which the server reported it, if it did.
+fn study_a_timeout(target: &Target, mapping: &mut Mapping) -> anyhow::Result<Option<String>> {
+    let mut lab = Lab::new(target, mapping)?;
+    let Ok(timeout) = lab.short_timeout() else { return Ok(None) };
+    let call = Call::new([Step::Hold]).timeout(timeout).as_leader();
+    let Some((outcome, _)) = try_out(&mut lab, call, timeout + timing::timeout_grace()) else {
+        return Ok(None);
+    };
+    add_flags(&mut mapping.result, &outcome.parts);
+    let words = outcome.parts.everything();
+    let line = words.lines().find(|line| crate::adapter::wording::timeout().is_match(line));
+    Ok(line.filter(|_| outcome.timed_out).map(|line| excerpt(line.trim(), 80)))
+}
+
+/// Learns the cut flags, and where a cap lies that nobody declares. A cut that the server does
+/// not admit is lost output, not a cap.
+fn study_cuts(target: &Target, mapping: &mut Mapping) -> anyhow::Result<()> {
+    let mut lab = Lab::new(target, mapping)?;
+    let cap = lab.cap(4096);
+    let flood = |lab: &mut Lab, stream, bytes| {
+        let call = Call::new([Step::Flood(stream, Pattern::ascii(bytes))]).cap(cap);
+        let (outcome, _) = try_out(lab, call, timing::patience())?;
+        add_flags(&mut lab.tool.result, &outcome.parts);
+        let kept = Pattern::ascii(bytes).kept_in(&outcome.output(stream));
+        let admitted = outcome.admits_cut(stream)
+            || crate::adapter::wording::cut().is_match(&outcome.parts.everything());
+        Some((kept, admitted))
+    };
+    let size = cap.unwrap_or(LARGEST_CAP) + 1024;
+    let cut =
+        flood(&mut lab, Stream::Stdout, size).filter(|(kept, admitted)| !kept.whole && *admitted);
+    if let Some((kept, _)) = cut {
+        flood(
+            &mut lab,
+            Stream::Stderr,
+            cap.map_or((kept.head + kept.tail) * 2 + 4096, |cap| cap + 1024).min(size),
+        );
+        if cap.is_none() {
+            let is_whole =
+                |bytes| flood(&mut lab, Stream::Stdout, bytes).map(|(kept, _)| kept.whole);
+            mapping.limits.observed_cap = largest_whole(kept.head + kept.tail, size, is_whole);
+        }
+    }
+    mapping.result = lab.tool.result.clone();
+    Ok(())
+}
+
+/// Bisects, then asks again: a cap that moves with timing would make verdicts flaky.
+fn largest_whole(
+    guess: usize,
+    too_large: usize,
+    mut is_whole: impl FnMut(usize) -> Option<bool>,
+) -> Option<usize> {
+    let (mut whole, mut cut) = (0, too_large);
+    let mut guesses = [guess, guess + 1024].into_iter();
+    while cut - whole > 1 {
+        let size = guesses
+            .next()
+            .filter(|guess| (whole + 1..cut).contains(guess))
+            .unwrap_or(whole.midpoint(cut));
+        *if is_whole(size)? { &mut whole } else { &mut cut } = size;
+    }
+    let is_steady = (0..3).all(|_| is_whole(whole) == Some(true) && is_whole(cut) == Some(false));
+    (is_steady && whole >= 256).then_some(whole)
+}

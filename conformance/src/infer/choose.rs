@@ -1,0 +1,196 @@
+//! Picks the tools that run commands. A wrong guess would call a tool with unknown effects, so
+//! doubt counts against a tool.
+
+use serde_json::Value;
+
+use super::fields::{self, words_of};
+use crate::text::regex;
+
+const RUNNING: &[&str] = &[
+    "exec",
+    "execute",
+    "run",
+    "shell",
+    "bash",
+    "sh",
+    "zsh",
+    "command",
+    "commands",
+    "cmd",
+    "terminal",
+    "spawn",
+    "cli",
+    "subprocess",
+];
+const NEUTRAL: &[&str] = &[
+    "a",
+    "local",
+    "host",
+    "system",
+    "server",
+    "os",
+    "process",
+    "program",
+    "script",
+    "sync",
+    "tool",
+    "mcp",
+    "line",
+    "in",
+    "safe",
+    "secure",
+    "linux",
+    "unix",
+    "foreground",
+    "once",
+];
+/// Tools about commands that do not run one to its end.
+const OTHER_JOBS: &[&str] = &[
+    "background",
+    "bg",
+    "async",
+    "detached",
+    "start",
+    "schedule",
+    "queue",
+    "kill",
+    "stop",
+    "cancel",
+    "list",
+    "get",
+    "read",
+    "write",
+    "send",
+    "add",
+    "remove",
+    "delete",
+    "update",
+    "set",
+    "save",
+    "allow",
+    "approve",
+    "deny",
+    "block",
+    "whitelist",
+    "check",
+    "validate",
+    "explain",
+    "analyze",
+    "parse",
+    "search",
+    "history",
+    "suggest",
+    "generate",
+    "register",
+    "create",
+    "help",
+    "which",
+    "preview",
+    "dry",
+    "ssh",
+    "remote",
+    "sql",
+    "query",
+];
+
+/// The best first.
+pub fn command_runners(listing: &[Value]) -> Vec<&Value> {
+    let mut scored: Vec<_> = listing.iter().filter_map(|tool| Some((score(tool)?, tool))).collect();
+    scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+    scored.into_iter().map(|(_, tool)| tool).collect()
+}
+
+fn score(tool: &Value) -> Option<u32> {
+    let arguments = fields::from_schema(tool)?;
+    let words = words_of(tool["name"].as_str()?);
+    let any_of = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
+    let field = &fields::arguments_schema(tool, arguments.inside.as_deref())["properties"]
+        [&arguments.command];
+    let [description, field] =
+        [tool, field].map(|part| part["description"].as_str().unwrap_or_default());
+    // What a tool is for stands in its first sentence; the rest may mention anything.
+    let summary = regex!(r"[.!]\s|\n\s*\n").split(description.trim()).next().unwrap_or_default();
+    let about = format!("{summary}. {field}");
+
+    let says_shell = regex!(
+        r"(?i)\b(shell|bash|zsh|terminal|system|cli|os|unix|linux)[ -](command|script)|command[ -]line|\b(in|through|via|with|using|without) (a |an |the )?(\w+ )?(shell|bash|terminal|subprocess)|\b(executable|argv|subprocess)\b|\bsh -c"
+    ).is_match(&about);
+    let says_runs = regex!(r"(?i)\b(run|runs|running|execut\w+|spawns?|invokes?|launch\w*)\b")
+        .is_match(summary);
+    let says_plain_command = regex!(
+        r"(?i)\b(runs?|executes?|spawns?) (an? |the |any |one )?((given|single|allowed|local|external|arbitrary) )?(command|program|process)(e?s)?\b"
+    ).is_match(summary);
+    let says_something_else = regex!(
+        r"(?i)\b(sql|redis|database|mongo\w*|minecraft|rcon|gdb|lldb|debugger|n?vim|emacs|editor|vs ?code|browser|slack|discord|javascript|python|lua|router|switch|device|robot|drone|printer|remote|ssh)\b"
+    ).is_match(summary) && !regex!(r"(?i)\b(shell|bash) command|\blocal\b").is_match(summary);
+    let is_remote = regex!(r"(?i)\b(remote|over ssh|via ssh)\b").is_match(summary)
+        && !regex!(r"(?i)\blocal").is_match(summary);
+
+    let is_dialect = fields::dialect_of(tool).is_some();
+    let plainly_named = any_of(RUNNING)
+        && words.iter().all(|word| RUNNING.contains(&&**word) || NEUTRAL.contains(&&**word));
+    let names_a_shell = any_of(&["shell", "bash", "sh", "zsh", "terminal"]);
+    // `input`, `code` and `script` take commands only where a shell is named.
+    let plain_field =
+        regex!("(?i)command|cmd|argv|program|executable").is_match(&arguments.command);
+    let qualified_command =
+        regex!(r"\b[A-Z][A-Za-z]+ commands?\b").find_iter(summary).any(|found| found.start() > 0);
+    let looks_right = match plainly_named {
+        true => says_shell || names_a_shell || (plain_field && !qualified_command),
+        false => {
+            (says_shell && says_runs)
+                || (plain_field && says_plain_command && !any_of(&["docker", "git", "kubectl"]))
+        }
+    };
+    let ruled_out = any_of(OTHER_JOBS) || says_something_else || is_remote;
+    // Nezha's tool does speak of remote machines, and only it has that exact set of arguments.
+    let is_certain = is_dialect && arguments.args.is_some() && !any_of(OTHER_JOBS);
+    let is_likely = !ruled_out && (looks_right || (is_dialect && !qualified_command));
+    (is_certain || is_likely).then(|| {
+        let points = [
+            (is_dialect, 8),
+            (plainly_named, 4),
+            (arguments.timeout.is_some(), 2),
+            (says_shell, 1),
+        ];
+        points.iter().filter(|(holds, _)| *holds).map(|(_, points)| points).sum()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn is_runner(name: &str, field: &str, description: &str) -> bool {
+        let schema = json!({"type": "object", "properties": {field: {"type": "string"}}});
+        score(&json!({"name": name, "description": description, "inputSchema": schema})).is_some()
+    }
+
+    #[test]
+    fn command_runners_are_recognised() {
+        assert!(is_runner("run_command", "command", "Run a command on this linux machine"));
+        assert!(is_runner("Bash", "command", ""));
+        assert!(is_runner(
+            "executeCommand",
+            "cmd",
+            "Execute Shell commands. Use python for maths."
+        ));
+        assert!(is_runner("exec", "input", "Run a one-off shell command"));
+        assert!(is_runner("acme_do", "commandLine", "Runs a shell command and returns its output"));
+    }
+
+    #[test]
+    fn other_tools_are_left_alone() {
+        assert!(!is_runner("execute_command", "command", "Execute a Redis command"));
+        assert!(!is_runner("run_command", "command", "Send a Kasa command to the plug"));
+        assert!(!is_runner("execute", "input", "Executes a trade"));
+        assert!(!is_runner("run_background", "command", "Start a shell command in the background"));
+        assert!(!is_runner("add_to_whitelist", "command", "Allow a shell command to run"));
+        assert!(!is_runner("run_script", "script", "Run JavaScript in the page"));
+        assert!(!is_runner("exec", "command", "Run a shell command on the remote host over SSH"));
+        assert!(!is_runner("run_query", "query", "Run a query"));
+        assert!(!is_runner("launch_missile", "command", "The command to give"));
+    }
+}

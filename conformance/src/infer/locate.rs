@@ -1,0 +1,275 @@
+//! Finds the probe's known output and exit codes in a tool's results.
+//!
+//! A field whose name says what it is counts as that, whatever it held: otherwise swapped
+//! streams or a wrong code would be learnt as the format, and pass.
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::fields::words_of;
+use crate::adapter::{Parts, Pattern, ResultMap, Source, leaves, wording};
+use crate::text::regex;
+
+pub const OUT: &str = "zqOUTzq";
+pub const ERR: &str = "zqERRzq";
+/// Unlikely to stand in a result by chance, and clear of the codes that shells use.
+pub const CODES: [u8; 2] = [83, 57];
+
+/// The replies to a success and to a failure with each of `CODES`, all writing both markers.
+pub struct Samples {
+    pub success: Parts,
+    pub failures: [Parts; 2],
+    /// The reply to a success with no output.
+    pub quiet: Option<Parts>,
+}
+
+/// A value in a result, and its name.
+struct Leaf {
+    source: Source,
+    /// The last two keys on the way to it, as words run together.
+    key: String,
+    parent: String,
+    value: Value,
+}
+
+fn leaves_of(parts: &Parts) -> Vec<Leaf> {
+    // Some SDKs repeat the text as the only structured field. That is still prose.
+    let repeats_text = |value: &&Value| matches!(&leaves(value)[..], [(_, Value::String(only))] if only.trim() == parts.text.trim());
+    let structured = parts.structured.as_ref().filter(|value| !repeats_text(value));
+    let documents = [
+        (structured, Source::Structured as fn(String) -> Source),
+        (parts.embedded(), Source::Json),
+    ];
+    let mut found = Vec::new();
+    for (document, source) in documents {
+        for (pointer, value) in document.map(leaves).unwrap_or_default() {
+            let mut keys = pointer.rsplit('/').map(|key| words_of(key).concat());
+            let (key, parent) = (keys.next().unwrap_or_default(), keys.next().unwrap_or_default());
+            found.push(Leaf { source: source(pointer), key, parent, value: value.clone() });
+        }
+    }
+    for name in parts.blocks.iter().filter_map(|(block, _)| block["name"].as_str()) {
+        let (source, value) = (Source::Block(name.into()), parts.block(name).into());
+        found.push(Leaf { source, key: words_of(name).concat(), parent: String::new(), value });
+    }
+    found
+}
+
+impl Samples {
+    fn all(&self) -> impl Iterator<Item = &Parts> {
+        [&self.success].into_iter().chain(&self.failures)
+    }
+
+    pub fn show_output(&self) -> bool {
+        self.all().any(|parts| [OUT, ERR].iter().any(|marker| parts.everything().contains(marker)))
+    }
+
+    /// Whether the results have the fields that both dialects' results have.
+    pub fn have_dialect_shape(&self) -> bool {
+        let keys: Vec<String> =
+            self.all().flat_map(leaves_of).map(|leaf| leaf.source.to_string()).collect();
+        let has = |name| {
+            keys.iter().any(|key| key.split_once(':').is_some_and(|(_, pointer)| pointer == name))
+        };
+        ["/exit_code", "/stdout", "/stderr", "/duration_ms"].into_iter().all(has)
+    }
+
+    pub fn result_map(&self) -> ResultMap {
+        let leaves: Vec<Leaf> = self.all().flat_map(leaves_of).collect();
+        let exit_code = self.exit_code(&leaves);
+        let mut map = ResultMap {
+            stdout: stream(&leaves, "stdout", OUT),
+            stderr: stream(&leaves, "stderr", ERR),
+            zero_is_implied: !exit_code.is_empty()
+                && exit_code.iter().all(|it| it.number(&self.success).is_none()),
+            exit_code,
+            boilerplate: self.boilerplate(),
+            ..ResultMap::default()
+        };
+        self.all().for_each(|parts| add_flags(&mut map, parts));
+        let duration = leaves.iter().filter(|leaf| leaf.value.is_number()).find(|leaf| {
+            regex!("^(duration|elapsed(time)?|(exec|execution|run|wall)(time|duration))")
+                .is_match(&leaf.key)
+        });
+        match duration {
+            Some(leaf) if regex!("(ms|millis|milliseconds)$").is_match(&leaf.key) => {
+                map.duration_ms = Some(leaf.source.clone())
+            }
+            Some(leaf) if regex!("(secs?|seconds|[ned]s)$").is_match(&leaf.key) => {
+                map.duration_seconds = Some(leaf.source.clone())
+            }
+            // With no unit there is nothing to hold the number to.
+            _ => {}
+        }
+        map
+    }
+
+    fn exit_code(&self, leaves: &[Leaf]) -> Vec<Source> {
+        let tracks = |source: &Source| {
+            self.failures
+                .iter()
+                .zip(CODES)
+                .all(|(parts, code)| source.number(parts) == Some(code.into()))
+        };
+        let is_named = |leaf: &&Leaf| regex!("^(exit|return)(code|status)$").is_match(&leaf.key);
+        let named = leaves.iter().find(is_named).map(|leaf| leaf.source.clone());
+        let mut found: Vec<Source> = named.into_iter().collect();
+        // A failure may come in another shape than a success, such as an error in prose.
+        if found.iter().all(|source| source.read(&self.failures[0]).is_none()) {
+            let others =
+                leaves.iter().map(|leaf| leaf.source.clone()).chain(labels(&self.failures[0].text));
+            found.extend(others.into_iter().find(tracks));
+        }
+        // And prose may word a success differently, as in "succeeded (code 0)".
+        if !found.is_empty() && found.iter().all(|source| source.read(&self.success).is_none()) {
+            let usual = regex!(r"(?i)(?:exit|return)[ _-]?(?:code|status)\W{1,5}(0)\b");
+            found.extend(
+                usual.is_match(&self.success.text).then(|| Source::Pattern(Pattern(usual.clone()))),
+            );
+        }
+        found
+    }
+
+    /// Parts of ordinary replies that would be mistaken for news.
+    fn boilerplate(&self) -> Vec<Pattern> {
+        let successes = [&self.success].into_iter().chain(&self.quiet).map(|parts| (parts, true));
+        let mut found: Vec<Pattern> = Vec::new();
+        for (parts, succeeded) in successes.chain(self.failures.iter().map(|parts| (parts, false)))
+        {
+            let text = wording::denial()
+                .replace_all(&parts.everything(), "")
+                .replace(OUT, "\n")
+                .replace(ERR, "\n");
+            // Paths are ours, and differ from check to check.
+            let text = regex!(r#"[^\s"']*/sp-[^\s"']*"#).replace_all(&text, "\n");
+            for phrase in regex!(r#"\n|\\n|, |[{}]"#)
+                .split(&text)
+                .map(str::trim)
+                .filter(|phrase| phrase.len() < 300)
+            {
+                let misleads = wording::timeout().is_match(phrase)
+                    || wording::cut().is_match(phrase)
+                    || (succeeded && wording::failure().is_match(phrase));
+                let pattern = any_number(phrase)
+                    .try_into()
+                    .ok()
+                    .filter(|new| misleads && !found.contains(new));
+                found.extend(pattern);
+            }
+        }
+        found.truncate(20);
+        found
+    }
+}
+
+fn stream(leaves: &[Leaf], name: &str, marker: &str) -> Option<Source> {
+    let texts = || leaves.iter().filter_map(|leaf| Some((leaf, leaf.value.as_str()?)));
+    let named = texts().find(|(leaf, _)| leaf.key == name);
+    let only_markers = |text: &str| {
+        text.contains(marker) && text.replace(OUT, "").replace(ERR, "").trim().is_empty()
+    };
+    // An element of an array is one line or one chunk, never the whole stream.
+    let is_whole =
+        |leaf: &Leaf| leaf.key.parse::<u32>().is_err() && leaf.parent.parse::<u32>().is_err();
+    let holding = || texts().find(|(leaf, text)| only_markers(text) && is_whole(leaf));
+    named.or_else(holding).map(|(leaf, _)| leaf.source.clone())
+}
+
+/// Adds the flags that `parts` shows. Many appear only when they are true.
+pub fn add_flags(map: &mut ResultMap, parts: &Parts) {
+    for leaf in leaves_of(parts).into_iter().filter(|leaf| leaf.value.is_boolean()) {
+        let place = format!("{}{}", leaf.parent, leaf.key);
+        let is_cut = regex!("truncat|clipped|capped|overflow|cut$").is_match(&place);
+        let slot = match () {
+            () if regex!("timed?out").is_match(&leaf.key) => &mut map.timed_out,
+            () if is_cut && place.contains("stdout") => &mut map.stdout_truncated,
+            () if is_cut && place.contains("stderr") => &mut map.stderr_truncated,
+            () if is_cut => &mut map.truncated,
+            () => continue,
+        };
+        slot.get_or_insert(leaf.source);
+    }
+}
+
+/// For each place where the first code stands in prose, a pattern made of the words before it.
+fn labels(text: &str) -> Vec<Source> {
+    let code = Regex::new(&format!(r"\b{}\b", CODES[0])).ok();
+    let label = |found: regex::Match| {
+        let before =
+            regex!(r"(?:[^\W\d]+[^\w\n/]*){0,3}\W{0,8}\z").find(&text[..found.start()])?.as_str();
+        let before = before.rsplit("zq").next()?;
+        let (start, end) = match before.trim() {
+            "" => ("(?m)^", "$"),
+            _ => ("", ""),
+        };
+        format!(r"{start}{}(-?\d+){end}", regex::escape(before.trim_start()).replace('\n', r"\n"))
+            .try_into()
+            .ok()
+    };
+    code.iter()
+        .flat_map(|code| code.find_iter(text))
+        .filter_map(label)
+        .map(Source::Pattern)
+        .collect()
+}
+
+fn any_number(phrase: &str) -> String {
+    let parts: Vec<String> =
+        regex!(r"[0-9]+(?:\.[0-9]+)?").split(phrase).map(regex::escape).collect();
+    parts.join(r"[0-9.]+")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::adapter::Outcome;
+    use crate::wire::Answer;
+
+    fn prose(text: String) -> Parts {
+        Parts::of(Answer::Result(json!({"content": [{"type": "text", "text": text}]})))
+    }
+
+    fn learn(reply: impl Fn(u8) -> Parts) -> ResultMap {
+        Samples { success: reply(0), failures: CODES.map(&reply), quiet: None }.result_map()
+    }
+
+    fn read(map: &ResultMap, parts: Parts) -> Outcome {
+        Outcome::read(map, parts, "/scratch", std::time::Duration::ZERO)
+    }
+
+    #[test]
+    fn exit_codes_are_found_in_prose() {
+        for template in [
+            "Exit code: N\nOUT",
+            "OUT\n[exited with N]",
+            "**Status**\nN\nOUT",
+            "OUT\nN",
+            "pid 83 rc=N OUT",
+        ] {
+            let reply =
+                |code: u8| prose(template.replace('N', &code.to_string()).replace("OUT", OUT));
+            assert_eq!(read(&learn(reply), reply(7)).exit_code, Some(7), "{template}");
+        }
+    }
+
+    #[test]
+    fn an_echoed_setting_is_not_a_timeout() {
+        let reply = |code: u8| prose(format!("Timeout: 30s\nExit code: {code}\n{OUT}"));
+        let map = learn(reply);
+        assert!(!read(&map, prose("Timeout: 1s\nExit code: 124".into())).timed_out);
+        assert!(read(&map, prose("Timeout: 1s\nTimed out".into())).timed_out);
+    }
+
+    #[test]
+    fn defects_are_not_learnt_as_the_format() {
+        let reply = |code: u8| {
+            let fields = json!({"stdout": ERR, "stderr": OUT, "exit_code": 0, "raw": code});
+            Parts::of(Answer::Result(json!({"structuredContent": fields})))
+        };
+        let outcome = read(&learn(reply), reply(7));
+        assert_eq!(outcome.exit_code, Some(0));
+        assert_eq!(outcome.output(crate::probe::Stream::Stdout), ERR);
+    }
+}

@@ -1,0 +1,170 @@
+//! Works out how to use a server that we have never seen.
+//!
+//! `choose` picks the tool, `fields` maps its arguments from the schema, `calibrate` runs the
+//! probe through it, and `locate` finds the probe's known values in the results.
+
+mod calibrate;
+mod choose;
+mod describe;
+mod fields;
+mod locate;
+
+use anyhow::{anyhow, bail, ensure};
+use serde_json::{Map, Value};
+
+pub use self::fields::arguments_schema;
+use crate::adapter::{Mapping, Tool};
+use crate::lab::Lab;
+use crate::target::Target;
+use crate::text::{did_you_mean, excerpt};
+use crate::verdict::Stop;
+use crate::wire::Era;
+
+/// What the user fixed on the command line.
+pub struct Wishes<'a> {
+    pub tools: &'a [String],
+    pub constants: &'a Map<String, Value>,
+    pub era: Option<Era>,
+}
+
+pub struct Findings {
+    pub name: String,
+    pub version: String,
+    pub protocol: String,
+    pub tools: Vec<Mapping>,
+    /// For each tool, a line for each thing that was inferred.
+    pub notes: Vec<Vec<String>>,
+}
+
+/// Opens the server, settles `target.era`, and maps each tool that is to be checked.
+pub fn survey(target: &mut Target, wishes: &Wishes) -> anyhow::Result<Findings> {
+    let (opened, listing) = open_in_any_era(target, wishes.era)?;
+    let info =
+        opened.get("serverInfo").unwrap_or(&opened["_meta"]["io.modelcontextprotocol/serverInfo"]);
+    let short = |value: &Value, default: &str| excerpt(value.as_str().unwrap_or(default), 80);
+    let mut findings = Findings {
+        name: short(&info["name"], "unnamed server"),
+        version: short(&info["version"], ""),
+        protocol: short(&opened["protocolVersion"], target.era.version()),
+        tools: Vec::new(),
+        notes: Vec::new(),
+    };
+    let (candidates, all_wanted) = candidates(target, wishes, &listing)?;
+    let mut first_failure = None;
+    for (listed, given) in candidates {
+        // Of the tools that merely look right, the best one that works is enough.
+        let is_wanted = all_wanted || fields::dialect_of(listed).is_some();
+        if !is_wanted && !findings.tools.is_empty() {
+            let passed_over =
+                format!("not checked: {}, which may also run commands; use --tool", listed["name"]);
+            findings.notes[0].push(passed_over);
+            continue;
+        }
+        match calibrate::map(target, listed, &given, wishes.constants) {
+            Ok((mapping, origin)) => {
+                findings.notes.push(describe::mapping(target, &mapping, &origin));
+                findings.tools.push(mapping);
+            }
+            Err(error) => {
+                let error = error.context(format!("cannot check the tool {}", listed["name"]));
+                if is_wanted {
+                    return Err(error);
+                }
+                first_failure.get_or_insert(error);
+            }
+        }
+    }
+    match first_failure.filter(|_| findings.tools.is_empty()) {
+        Some(error) => Err(error),
+        None => Ok(findings),
+    }
+}
+
+/// Each era gets a fresh process: some servers exit on the other era's opening, or refuse
+/// their own after it.
+fn open_in_any_era(
+    target: &mut Target,
+    chosen: Option<Era>,
+) -> anyhow::Result<(Value, Vec<Value>)> {
+    let mut first_failure = None;
+    for era in chosen.map_or(vec![Era::Legacy, Era::Modern], |era| vec![era]) {
+        target.era = era;
+        let mut lab = Lab::new(target, &Mapping::default())?;
+        let opened = lab.server().map(|server| server.opened.clone().unwrap_or_default());
+        match opened {
+            Ok(opened) => {
+                let tools = lab.server().and_then(|server| server.tools());
+                return Ok((opened, tools.map_err(|stop| with_evidence(&lab, &stop))?));
+            }
+            Err(stop) => first_failure.get_or_insert(with_evidence(&lab, &stop)),
+        };
+    }
+    Err(first_failure.unwrap_or_else(|| anyhow!("no protocol era to try")))
+}
+
+fn with_evidence(lab: &Lab, stop: &Stop) -> anyhow::Error {
+    let evidence = lab.evidence();
+    let mut message = stop.to_string();
+    if message.contains("HTTP 401") || message.contains("HTTP 403") {
+        message += "\nhint: give a token with --header 'Authorization: Bearer ...'";
+    }
+    let last_heard =
+        evidence.exchange.iter().rfind(|line| line.starts_with('<') && !line.starts_with("< ("));
+    if let Some(line) = last_heard {
+        message += &format!("\nlast heard: {}", &line[2..]);
+    }
+    if !evidence.stderr.is_empty() {
+        message +=
+            &format!("\nthe server's stderr:\n  | {}", evidence.stderr.replace('\n', "\n  | "));
+    }
+    anyhow!(message)
+}
+
+/// The listed tools to try, each with what the adapter says of it, and whether all must work.
+fn candidates<'a>(
+    target: &Target,
+    wishes: &Wishes,
+    listing: &'a [Value],
+) -> anyhow::Result<(Vec<(&'a Value, Tool)>, bool)> {
+    let names: Vec<&str> = listing.iter().filter_map(|tool| tool["name"].as_str()).collect();
+    let offered = format!("it lists: {}", excerpt(&names.join(", "), 400));
+    let given = &target.adapter.tools;
+    let named = given.iter().map(|tool| &tool.name).filter(|name| !name.is_empty());
+    for name in wishes.tools.iter().chain(named) {
+        let nearest = did_you_mean(name, names.iter().copied());
+        ensure!(
+            names.contains(&name.as_str()),
+            "the server has no tool {name} ({offered}){nearest}"
+        );
+    }
+    let entry_for = |listed: &Value| {
+        let describes = |tool: &&Tool| match (&tool.arguments, tool.name.is_empty()) {
+            (_, false) => listed["name"] == tool.name,
+            (Some(arguments), true) => fields::takes(listed, arguments),
+            (None, true) => false,
+        };
+        given.iter().find(describes).cloned()
+    };
+    // An entry with neither a name nor arguments adds to whichever tool is inferred.
+    let general = given.iter().find(|tool| tool.name.is_empty() && tool.arguments.is_none());
+    let with_entry =
+        |listed: &'a Value| (listed, entry_for(listed).or(general.cloned()).unwrap_or_default());
+    if !wishes.tools.is_empty() {
+        let wished =
+            listing.iter().filter(|listed| wishes.tools.iter().any(|name| listed["name"] == *name));
+        return Ok((wished.map(with_entry).collect(), true));
+    }
+    if given.len() > usize::from(general.is_some()) {
+        let described: Vec<_> =
+            listing.iter().filter(|listed| entry_for(listed).is_some()).map(with_entry).collect();
+        ensure!(!described.is_empty(), "no tool has the adapter's arguments ({offered})");
+        return Ok((described, true));
+    }
+    match choose::command_runners(listing).into_iter().map(with_entry).collect::<Vec<_>>() {
+        runners if runners.is_empty() => bail!(
+            "no tool looks like one that runs commands, so none was called ({offered})\n\
+             hint: name it with --tool NAME"
+        ),
+        runners => Ok((runners, false)),
+    }
+}

@@ -1,0 +1,167 @@
+//! All of the harness's `unsafe`.
+
+use std::ffi::c_int;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use nix::sys::signal::{SigHandler, SigSet, Signal};
+use nix::unistd::{ForkResult, Pid};
+
+static IGNORED_AT_START: AtomicU32 = AtomicU32::new(0);
+
+// Rust ignores SIGPIPE before `main`, so the probe has to look earlier.
+#[used]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
+static BEFORE_MAIN: extern "C" fn() = note_ignored_signals;
+
+extern "C" fn note_ignored_signals() {
+    for signal in 1..32 {
+        // SAFETY: with a null action, `sigaction` only fills in the zeroed struct.
+        let ignored = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        };
+        IGNORED_AT_START.fetch_or(u32::from(ignored) << signal, SeqCst);
+    }
+}
+
+pub fn was_ignored_at_start(signal: Signal) -> bool {
+    IGNORED_AT_START.load(SeqCst) & (1 << signal as c_int) != 0
+}
+
+pub fn ignore(signal: Signal) {
+    handle(signal, SigHandler::SigIgn);
+}
+
+pub fn restore_default(signal: Signal) {
+    handle(signal, SigHandler::SigDfl);
+}
+
+pub fn exit_cleanly_on(signal: Signal) {
+    extern "C" fn leave(_signal: c_int) {
+        // SAFETY: `_exit` is async-signal-safe.
+        unsafe { libc::_exit(0) }
+    }
+    handle(signal, SigHandler::Handler(leave));
+}
+
+/// Turns the signals that would end the harness into a flag, so that it can clean up.
+pub fn catch_interrupts() {
+    extern "C" fn note(signal: c_int) {
+        crate::bell::INTERRUPTED_BY.store(signal, SeqCst);
+    }
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT] {
+        // Under nohup a hangup is meant to be ignored.
+        if signal != Signal::SIGHUP || !was_ignored_at_start(signal) {
+            handle(signal, SigHandler::Handler(note));
+        }
+    }
+}
+
+fn handle(signal: Signal, handler: SigHandler) {
+    // SAFETY: the handlers installed here are async-signal-safe.
+    let _ = unsafe { nix::sys::signal::signal(signal, handler) };
+}
+
+/// Returns the child's id in the parent, and `None` in the child. For the probe alone.
+pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the probe's one other thread is past its start-up, and takes no lock that the
+    // child uses, other than the allocator's, which libc resets across a fork.
+    match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Ok(Some(child)),
+        ForkResult::Child => Ok(None),
+    }
+}
+
+/// Closes a descriptor whose owner is a thread that did not survive a fork.
+pub fn close_after_fork(fd: BorrowedFd) {
+    // SAFETY: the caller leaks the owner, so the descriptor is never used or closed again.
+    unsafe { libc::close(fd.as_raw_fd()) };
+}
+
+/// The watchdog of a stopped probe: the kernel continues it when the harness hangs up.
+pub fn continue_on_input(socket: BorrowedFd) {
+    const F_SETSIG: c_int = 10;
+    if cfg!(target_os = "linux") {
+        // SAFETY: these set flags of an open descriptor and take no pointers.
+        unsafe {
+            libc::fcntl(socket.as_raw_fd(), libc::F_SETOWN, libc::getpid());
+            libc::fcntl(socket.as_raw_fd(), F_SETSIG, libc::SIGCONT);
+            libc::fcntl(socket.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC);
+        }
+    }
+}
+
+/// The descriptors above 2 that are open.
+pub fn extra_descriptors() -> Vec<RawFd> {
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let listed: Vec<RawFd> =
+        entries.filter_map(|fd| fd.file_name().to_str()?.parse().ok()).collect();
+    // SAFETY: this reads a flag; it fails for the listing's own descriptor, closed by now.
+    let is_open = |fd: &RawFd| unsafe { libc::fcntl(*fd, libc::F_GETFD) != -1 };
+    listed.into_iter().filter(|fd| *fd > 2).filter(is_open).collect()
+}
+
+/// Keeps what a CI runner leaked to us from reaching the server, and being blamed on it.
+pub fn keep_inherited_descriptors_private() {
+    for fd in extra_descriptors() {
+        // SAFETY: this sets a flag and no more.
+        unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+}
+
+/// Without this, glibc keeps each thread's largest reply in that thread's arena.
+pub fn return_large_allocations() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: this sets an allocator option and takes no pointers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
+/// Makes `command` start a session of its own, with default signals and maybe a terminal.
+pub fn isolate(command: &mut Command, terminal: Option<RawFd>) {
+    let prepare = move || {
+        nix::unistd::setsid()?;
+        Signal::iterator().for_each(restore_default);
+        SigSet::empty().thread_set_mask()?;
+        // Should the harness be killed outright. The spawning thread outlives its server.
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        // SAFETY: the caller holds the terminal open across the spawn.
+        match terminal.map(|fd| unsafe { libc::ioctl(fd, libc::TIOCSCTTY as _, 0) }) {
+            Some(-1) => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
+    };
+    // SAFETY: `prepare` makes only async-signal-safe calls and does not allocate.
+    unsafe { command.pre_exec(prepare) };
+}
+
+/// Waits for a child to end but leaves it a zombie, so that its id stays ours.
+pub fn await_exit(pid: Pid) -> std::process::ExitStatus {
+    use std::os::unix::process::ExitStatusExt;
+    // SAFETY: all zeroes is a valid `siginfo_t`, and `waitid` fills the fields that are read.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        let (id, options) = (pid.as_raw() as libc::id_t, libc::WEXITED | libc::WNOWAIT);
+        while libc::waitid(libc::P_PID, id, &mut info, options) != 0
+            && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+        {}
+        let shift = if info.si_code == libc::CLD_EXITED { 8 } else { 0 };
+        ExitStatusExt::from_raw(info.si_status() << shift)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn terminal_name(master: &nix::pty::PtyMaster) -> nix::Result<String> {
+    static BUFFER_IN_USE: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _alone = crate::bell::lock(&BUFFER_IN_USE);
+    // SAFETY: the lock keeps other threads from `ptsname`'s static buffer.
+    unsafe { nix::pty::ptsname(master) }
+}
