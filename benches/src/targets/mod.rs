@@ -182,12 +182,12 @@ fn memory(report: &mut Report) {
         ["idle memory, guardian included (PSS)", &format!("{idle:.1} MiB"), "", "at most 8 MiB"];
     report.row(cells, idle <= 8.0);
     let (before, after) = (early.anonymous_mib, late.anonymous_mib);
-    let figures = format!("{after:.2} MiB against {before:.2} MiB before");
-    report.ratio(
-        "heap and stack after 100,000 calls",
-        &figures,
-        after / before,
-        Bound::AtMost(1.1),
+    // The allocator takes a while to settle, but the smallest leak would be 32 bytes a call.
+    let growth = (after - before) * f64::from(1 << 20) / 100_000.0;
+    let figures = format!("{after:.2} MiB against {before:.2} MiB: {growth:.1} bytes a call");
+    report.row(
+        ["heap and stack after 100,000 calls", &figures, "", "under 4 bytes a call"],
+        growth < 4.0,
     );
     let figures = format!("{} against {} before", late.descriptors, early.descriptors);
     let ratio = late.descriptors as f64 / early.descriptors as f64;
