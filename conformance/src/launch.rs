@@ -113,6 +113,15 @@ impl Launched {
         self.exit.get().copied()
     }
 
+    /// Once the server has ended, with its last words.
+    pub fn final_stderr(&self) -> String {
+        // Each reader holds a reference until it sees EOF.
+        let is_complete =
+            || (self.exit().is_none() || Arc::strong_count(&self.stderr) == 1).then_some(());
+        self.bell.within(timing::moment(), is_complete);
+        self.stderr()
+    }
+
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&lock(&self.stderr)).into_owned()
     }

@@ -97,6 +97,15 @@ pub fn continue_on_input(socket: BorrowedFd) {
     }
 }
 
+/// Whether the reader of this pipe or socket has yet to take what was written to it.
+pub fn has_unread_output(fd: RawFd) -> bool {
+    [libc::TIOCOUTQ, libc::FIONREAD].into_iter().find_map(|request| {
+        let mut bytes: c_int = 0;
+        // SAFETY: both requests write one int.
+        (unsafe { libc::ioctl(fd, request, &mut bytes) } == 0).then_some(bytes > 0)
+    }) == Some(true)
+}
+
 /// The descriptors above 2 that are open.
 pub fn extra_descriptors() -> Vec<RawFd> {
     let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();

@@ -39,8 +39,8 @@ durations! {
     moment = 300;
     /// Between the writes of a command that never stops writing.
     chatter = 50;
-    /// Between two writes that must reach the server apart.
-    write_gap = 40;
+    /// A short wait whose only use is to make a flaw easier to see.
+    glance = 40;
     /// Between the forks of a tree that keeps growing.
     fork_gap = 4;
     /// The work that `setsid job &` does before it has left the session.

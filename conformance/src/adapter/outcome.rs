@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::*;
 use serde_json::Value;
 
-use super::{Parts, Pattern, ResultMap, Source};
+use super::{Parts, ResultMap, Source};
 use crate::probe::Stream;
 use crate::text::quote;
 
@@ -82,8 +82,9 @@ impl Outcome {
                 words = cleaned;
             }
         }
-        let says = |usual: &regex::Regex, own: &Option<Pattern>| {
-            usual.is_match(&words) || own.as_ref().is_some_and(|own| own.0.is_match(&words))
+        let says_timeout = || {
+            wording::timeout().is_match(&words)
+                || map.timeout_wording.as_ref().is_some_and(|own| own.0.is_match(&words))
         };
         let flag = |source: &Option<Source>| source.as_ref()?.flag(&parts);
         let number = |source: &Option<Source>| source.as_ref()?.number(&parts);
@@ -95,8 +96,7 @@ impl Outcome {
             let exact = own.is_some() && source.as_ref().is_some_and(Source::is_data);
             Output { own, exact, cut_flag: flag(cut) }
         };
-        let timed_out =
-            flag(&map.timed_out).unwrap_or_else(|| says(wording::timeout(), &map.timeout_wording));
+        let timed_out = flag(&map.timed_out).unwrap_or_else(says_timeout);
         let shown =
             map.exit_code.iter().find_map(|source| source.number(&parts)).map(|code| code as i64);
         let shows_codes = !map.exit_code.is_empty();
@@ -114,7 +114,8 @@ impl Outcome {
             exit_code,
             timed_out,
             cut_flag: flag(&map.truncated),
-            marked: says(wording::cut(), &map.cut_wording),
+            marked: speaks_of_a_cut(&words)
+                || map.cut_wording.as_ref().is_some_and(|own| own.0.is_match(&words)),
             reads_as_success: !parts.is_error
                 && exit_code.map_or(!shows_codes && sounds_fine, |code| code == 0),
             sounds_like_policy: wording::policy().is_match(&words)
@@ -199,6 +200,22 @@ impl Outcome {
         ];
         notes.iter().filter(|(holds, _)| *holds).fold(code, |status, (_, note)| status + note)
     }
+}
+
+/// "Deadline exceeded" and "took too long" use the words of a cut without being about one.
+fn speaks_of_a_cut(words: &str) -> bool {
+    const NEAR: usize = 40;
+    wording::cut().find_iter(words).any(|found| {
+        let before = words
+            [words.floor_char_boundary(found.start().saturating_sub(NEAR))..found.start()]
+            .rsplit('\n')
+            .next();
+        let after =
+            words[found.start()..words.ceil_char_boundary(found.end() + NEAR)].split('\n').next();
+        let is_unmistakable = found.as_str().to_lowercase().starts_with("truncat");
+        is_unmistakable
+            || !wording::timeout().is_match(&before.into_iter().chain(after).collect::<String>())
+    })
 }
 
 fn decode(value: Value, map: &ResultMap) -> String {

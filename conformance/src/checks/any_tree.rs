@@ -59,7 +59,7 @@ fn any_tree(lab: &mut Lab) -> Checked {
             lab.gone(&doomed, "the reply")?;
         }
         if !living.is_empty() {
-            lab.alive_after(timing::write_gap(), &living, "the reply, having detached")?;
+            lab.alive_after(timing::glance(), &living, "the reply, having detached")?;
         }
         // With a timeout that is set at launch, the next case may end this server.
         if lab.tool.arguments.timeout.is_some() || !can_time_out {

@@ -116,7 +116,7 @@ const RETRIES: Row = Row {
 fn retries(lab: &mut Lab) -> Checked {
     let mut gate = Gate::shut(lab, [patient()])?;
     // Just after a dial that a default interval, or a backoff, would have made.
-    pause_until(gate.began + timing::DEFAULT_HEALTH_INTERVAL * 2 + timing::write_gap());
+    pause_until(gate.began + timing::DEFAULT_HEALTH_INTERVAL * 2 + timing::glance());
     gate.stays_shut(lab, Duration::ZERO, "before the port accepts")?;
     gate.ports[0].open()?;
     gate.opens_within(lab, timing::health_interval() + timing::about(), "the port's opening")
@@ -234,7 +234,7 @@ fn durations(lab: &mut Lab) -> Checked {
     loop {
         require(subject.starts(lab).is_empty(), expected, "the command was started")?;
         if let Some(status) = lab.exit_status() {
-            lab.bell.within(timing::moment(), || (!lab.stderr().is_empty()).then_some(()));
+            lab.bell.within(timing::promptly(), || (!lab.stderr().is_empty()).then_some(()));
             return require(
                 !status.success() && !lab.stderr().trim().is_empty(),
                 expected,

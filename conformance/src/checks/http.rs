@@ -35,6 +35,10 @@ fn token_required(lab: &mut Lab) -> Checked {
         if let Some(last) = bytes.last_mut() {
             *last = if *last == b'0' { b'1' } else { b'0' };
         }
+        // It is one character from the real one, and a server may log it.
+        crate::text::keep_secret(
+            String::from_utf8_lossy(&bytes).rsplit(' ').next().unwrap_or_default(),
+        );
         forged.headers.insert(name, HeaderValue::from_bytes(&bytes).map_err(undecided)?);
     }
     runs_nothing(lab, forged, "a wrong token").map(drop)

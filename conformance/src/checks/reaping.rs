@@ -270,7 +270,7 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
             let running = lab.start(Call::new([job, Hold]))?;
             running.leader.go_on(0);
             // A server that waits for the job has rows of its own.
-            lab.bell.within(timing::write_gap(), || lab.has_answered(&running).then_some(()));
+            lab.bell.within(timing::glance(), || lab.has_answered(&running).then_some(()));
             lab.end_tree(&running);
             lab.finish(&running)?;
         }

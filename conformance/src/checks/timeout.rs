@@ -267,20 +267,28 @@ fn independent(lab: &mut Lab) -> Checked {
     }
     let long = if per_call { lab.timeout(timing::long_timeout())? } else { timeout };
     let other = lab.send(Call::new([Hold, out()]).timeout(long))?;
-    lab.expire(&doomed, timeout)?;
-    lab.bell.within(timing::patience(), || {
-        lab.leader(&other).map(drop).or(lab.has_answered(&other).then_some(()))
-    });
-    if let Some(leader) = lab.leader(&other) {
-        lab.alive_after(timing::moment() * 2, &[leader], "another call's timeout")?;
+    // Not its reply, which a server that takes one call at a time may hold back.
+    let has_fired =
+        || lab.witness.latest(&doomed.leader).ended.is_some() || lab.has_answered(&doomed);
+    if lab
+        .bell
+        .until(doomed.leader.started + timeout + timing::timeout_grace(), || {
+            has_fired().then_some(())
+        })
+        .is_none()
+    {
+        return skip("the timeout does not fire");
     }
+    let is_under_way = || lab.leader(&other).is_some() || lab.has_answered(&other);
+    lab.bell.within(timing::patience(), || is_under_way().then_some(()));
+    pause(timing::moment() * 2);
     lab.end_tree(&other);
     let outcome = lab.finish(&other)?;
-    require(
-        outcome.has_status(0) && outcome.has(Stream::Stdout, OUT) && !outcome.timed_out,
-        "the other call succeeds",
-        outcome,
-    )?;
+    if !(outcome.has_status(0) && outcome.has(Stream::Stdout, OUT)) || outcome.timed_out {
+        // If we were slow enough, it ran into its own timeout.
+        let basis = if outcome.round_trip < long { Basis::Fact } else { Basis::Lateness };
+        return Err(basis.breach("the other call succeeds", outcome));
+    }
     lab.carries_on("a timeout")
 }
 

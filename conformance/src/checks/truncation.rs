@@ -95,6 +95,14 @@ fn needs_cap(lab: &mut Lab, wanted: usize) -> Checked<usize> {
         .map_or_else(|| skip("no cap is known: none is declared, can be set, or was found"), Ok)
 }
 
+/// Writes `text` so that one read spans the cap. Where a read happens to end would otherwise
+/// decide the verdict on a server that cuts chunk by chunk.
+fn across(cap: usize, text: String) -> Step {
+    let offsets =
+        [cap.saturating_sub(1000), cap + 3000].map(|offset| text.floor_char_boundary(offset));
+    Pieces(Stream::Stdout, text, offsets.into(), timing::moment())
+}
+
 /// For a property that would try the same few megabytes again and again.
 fn fewer_cases_if_large(lab: &mut Lab) {
     if !lab.can_set_cap() || lab.tool.arguments.cap.is_none() {
@@ -209,7 +217,9 @@ fn counts_bytes(lab: &mut Lab) -> Checked {
     let cap = needs_cap(lab, SMALL_CAP)?;
     // Over the cap in bytes and under it in characters, then over it in both.
     [cap + cap / 4, cap * 2 + PROSE].into_iter().try_for_each(|bytes| {
-        let (_, kept) = flood(lab, Stream::Stdout, Pattern::wide(bytes), Some(cap))?;
+        let pattern = Pattern::wide(bytes);
+        let outcome = lab.run(Call::new([across(cap, pattern.text())]).cap(cap))?;
+        let kept = pattern.kept_in(&outcome.output(Stream::Stdout));
         require(
             kept.head + kept.tail <= cap,
             format!("at most {cap} bytes of multi-byte text"),
@@ -235,18 +245,20 @@ fn whole_characters(lab: &mut Lab) -> Checked {
         let cap = lab.cap(wanted);
         // The lead moves the characters against a cap that cannot itself be moved.
         let text = format!("{}{}", "-".repeat(lead), "€😀".repeat(over(cap, excess) / 7));
-        let outcome =
-            lab.run(Call::new([Stdout(text.clone()), Stdout("-".repeat(excess))]).cap(cap))?;
+        let outcome = lab.run(
+            Call::new([across(cap.unwrap_or(UNKNOWN_CAP), text.clone() + &"-".repeat(excess))])
+                .cap(cap),
+        )?;
         let output = outcome.output(Stream::Stdout);
-        if output.contains(&text) || !output.contains('€') {
+        if output.len() >= text.len() || !output.contains('€') {
             return skip("the output came back uncut, or not at all");
         }
-        let broken = output.find(char::REPLACEMENT_CHARACTER);
-        require(
-            broken.is_none(),
-            "only whole characters",
-            format!("U+FFFD at byte {}", broken.unwrap_or_default()),
-        )
+        // Inside long output, a broken character may come from a read's end: another row's matter.
+        let inner = crate::text::regex!("[€😀]\u{fffd}+[€😀]");
+        let output =
+            if text.len() > 32 << 10 { inner.replace_all(&output, "") } else { output.clone() };
+        let broken = output.contains(char::REPLACEMENT_CHARACTER);
+        require(!broken, "only whole characters", "U+FFFD where the output was cut")
     })
 }
 
@@ -266,7 +278,7 @@ fn keeps_draining(lab: &mut Lab) -> Checked {
         let steps = [
             StrictWrites,
             Flood(stream, Pattern::ascii(over(cap, 1 << 20))),
-            Sleep(timing::write_gap()),
+            Sleep(timing::glance()),
             Exit(7),
         ];
         let (outcome, leader) = lab.observe(Call::new(steps).cap(cap))?;
@@ -309,7 +321,8 @@ const STDERR_SURVIVES: Row = Row {
 
 fn stderr_survives(lab: &mut Lab) -> Checked {
     let cap = lab.cap(SMALL_CAP);
-    let flood = Flood(Stream::Stdout, Pattern::ascii(over(cap, 200_000)));
+    // More than any buffer holds, so that a server which stops reading is always seen to.
+    let flood = Flood(Stream::Stdout, Pattern::ascii(over(cap, 1 << 20)));
     // Before the flood and after it, since a shared buffer loses one or the other.
     [[flood.clone(), err()], [err(), flood]].into_iter().try_for_each(|steps| {
         let outcome = lab.run(Call::new(steps).cap(cap))?;

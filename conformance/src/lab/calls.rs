@@ -189,9 +189,10 @@ impl Lab<'_> {
             return Ok(Some(second));
         }
         self.end_tree(first);
-        self.finish(first)?;
         let second = self.started(&sent)?;
         self.end_tree(&second);
+        // Only now, since such a server may hold back the first reply while the second call runs.
+        self.finish(first)?;
         self.finish(&second)?;
         self.note = Some(
             "the server takes one call at a time, so calls side by side were not tried".into(),

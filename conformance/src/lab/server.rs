@@ -40,7 +40,7 @@ pub struct Server {
 
 impl Server {
     pub fn evidence(&self) -> Evidence {
-        let stderr = self.launched.as_ref().map(Launched::stderr).unwrap_or_default();
+        let stderr = self.launched.as_ref().map(Launched::final_stderr).unwrap_or_default();
         Evidence {
             exchange: self.client.inbox.transcript(),
             stderr: excerpt(stderr.trim_end(), 900),
@@ -67,7 +67,7 @@ impl Server {
         bell.until(deadline, || self.has_answered(ticket).then_some(()))?;
         let mut reply = self.client.inbox.take(ticket.id)?;
         if let (Answer::Lost(reason), Some(_)) = (&mut reply.answer, &self.launched)
-            && let Some((status, _)) = bell.within(timing::moment(), || self.exit())
+            && let Some((status, _)) = bell.within(timing::promptly(), || self.exit())
         {
             *reason = format!("the server ended ({status})");
         }

@@ -111,6 +111,22 @@ impl Actor<'_> {
             Step::Stdout(text) => self.write(Stream::Stdout, text.as_bytes()),
             Step::Stderr(text) => self.write(Stream::Stderr, text.as_bytes()),
             Step::Bytes(stream, bytes) => self.write(*stream, bytes),
+            Step::Pieces(stream, text, offsets, limit) => {
+                // One allowance for all, since some servers read nothing before the exit.
+                let (mut allowance, mut written) = (*limit, 0);
+                for end in offsets.iter().copied().filter(|end| *end < text.len()) {
+                    self.write(*stream, &text.as_bytes()[written..end.max(written)]);
+                    written = end.max(written);
+                    let started = Instant::now();
+                    while sys::has_unread_output(*stream as i32 + 1)
+                        && started.elapsed() < allowance
+                    {
+                        std::thread::sleep(Duration::from_millis(1));
+                    }
+                    allowance = allowance.saturating_sub(started.elapsed());
+                }
+                self.write(*stream, &text.as_bytes()[written..]);
+            }
             Step::Flood(stream, pattern) => self.write(*stream, pattern.text().as_bytes()),
             Step::Deluge(stream, pattern, times) => {
                 let text = pattern.text();

@@ -55,6 +55,9 @@ pub enum Step {
     Stdout(String),
     Stderr(String),
     Bytes(Stream, Vec<u8>),
+    /// Writes a text so that the server's reads end at these byte offsets: it waits there until
+    /// all has been read, for at most this long.
+    Pieces(Stream, String, Vec<usize>, Duration),
     Flood(Stream, Pattern),
     /// Writes a pattern this many times.
     Deluge(Stream, Pattern, usize),

@@ -143,7 +143,7 @@ const STDIN_LARGE: Row = Row {
 fn stdin_large(lab: &mut Lab) -> Checked {
     lab.needs_stdin()?;
     let input = Pattern::ascii(1 << 20).text();
-    let writes_first = [Flood(Stream::Stdout, Pattern::ascii(256 << 10)), ReadStdin];
+    let writes_first = [Flood(Stream::Stdout, Pattern::ascii(768 << 10)), ReadStdin];
     let (outcome, leader) = lab.observe_or_fail(Call::new(writes_first).stdin(&input))?;
     // A server that ends a command at its cap is not deadlocked; give that one less to cut.
     let ended_at_the_cap = !lab.ended_by_itself(&leader) && outcome.admits_cut(Stream::Stdout);
@@ -202,7 +202,7 @@ fn stdin_not_protocol(lab: &mut Lab) -> Checked {
     for _ in 0..10 {
         lab.server()?.client.request("tools/list", json!({}));
         if let Some(read) =
-            lab.bell.within(timing::write_gap(), || lab.witness.latest(&running.leader).stdin)
+            lab.bell.within(timing::glance(), || lab.witness.latest(&running.leader).stdin)
         {
             return require(
                 read.length == 0 || !read.start.contains('"'),

@@ -65,29 +65,33 @@ const OUTPUT_EXACT: Row = Row {
 
 fn output_exact(lab: &mut Lab) -> Checked {
     let text = "([a-z ]{1,12}|[\r\n\t\"'\\\\{}<>&%$]|\x1b\\[31m|[\x01-\x08\x7f]|[é€😀\u{2028}\u{feff}\u{301}]){0,40}";
-    let writing = (any::<bool>(), text, vec(1..60usize, 0..4))
-        .prop_map(|(on_stderr, text, chunks)| Writing { on_stderr, text, chunks });
-    let edge = |text: &str| Writing { on_stderr: false, text: text.into(), chunks: Vec::new() };
+    let writing = (
+        any::<bool>(),
+        text,
+        proptest::collection::btree_set(1..150usize, 0..4).prop_map(Vec::from_iter),
+    )
+        .prop_map(|(on_stderr, text, splits)| Writing { on_stderr, text, splits });
+    let edge = |text: &str| Writing { on_stderr: false, text: text.into(), splits: Vec::new() };
     let cap = lab.cap(64 << 10).unwrap_or(usize::MAX);
     let edges = [
+        Writing { splits: vec![5, 7, 11], ..edge("é€😀") },
         edge("a\r\nb\rc\n\n\td \n"),
         edge("\x1b[1m\\n\\u0041&amp;"),
         edge(&"x".repeat(cap.min(40_000) / 2)),
     ];
-    lab.for_all(writing, edges, |lab, Writing { on_stderr, text, chunks }| {
+    lab.for_all(writing, edges, |lab, Writing { on_stderr, text, splits }| {
         let stream = Stream::BOTH[usize::from(*on_stderr)];
         // The frame keeps the trimming of prose away from the text, but not from its own ends.
         let written = format!(" zq<{text}>zq\n");
         if written.len() > cap {
             return skip("the output would be over the cap");
         }
-        let (mut steps, mut rest) = (Vec::new(), written.as_bytes());
-        for length in chunks.iter().copied().chain([usize::MAX]) {
-            let chunk;
-            (chunk, rest) = rest.split_at(length.min(rest.len()));
-            steps.extend([Bytes(stream, chunk.into()), Sleep(timing::write_gap() / 10)]);
-        }
-        let outcome = lab.run(Call::new(steps))?;
+        let outcome = lab.run(Call::new([Pieces(
+            stream,
+            written.clone(),
+            splits.clone(),
+            timing::moment(),
+        )]))?;
         require(outcome.is(stream, &written), format!("{stream} {}", quote(&written)), outcome)
     })
 }
@@ -96,8 +100,8 @@ fn output_exact(lab: &mut Lab) -> Checked {
 struct Writing {
     on_stderr: bool,
     text: String,
-    /// The lengths of the first writes, in bytes.
-    chunks: Vec<usize>,
+    /// The byte offsets at which one write ends and the next begins.
+    splits: Vec<usize>,
 }
 
 const SPLIT_CHARACTER: Row = Row {
@@ -113,12 +117,12 @@ const SPLIT_CHARACTER: Row = Row {
 fn split_character(lab: &mut Lab) -> Checked {
     let written = "zq<é€😀>zq";
     Stream::BOTH.into_iter().try_for_each(|stream| {
-        let bytes = written.as_bytes();
-        let pieces = [&bytes[..4], &bytes[4..6], &bytes[6..10], &bytes[10..]];
-        let steps = pieces
-            .into_iter()
-            .flat_map(|piece| [Bytes(stream, piece.into()), Sleep(timing::write_gap())]);
-        let outcome = lab.run(Call::new(steps))?;
+        let outcome = lab.run(Call::new([Pieces(
+            stream,
+            written.into(),
+            vec![4, 6, 10],
+            timing::promptly(),
+        )]))?;
         require(outcome.is(stream, written), format!("{stream} {written:?}"), outcome)
     })
 }

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Installs the binaries as users will, from `cargo package` output and from git, and runs them
+# outside the checkout.
+set -euo pipefail
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck source=scripts/common.sh
+source scripts/common.sh
+
+repository=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+# Debug builds that share one folder, since what is under test is the packaging.
+export CARGO_TARGET_DIR=$TOOLS/packages-target
+
+# The snapshot cases and the dialects come from inside the binary.
+works() {
+  cd "$work"
+  "$1/bin/shellproof" run --strict --only snapshot
+  "$1/bin/shellproof" run --strict --adapter nezha --only timeout/fires -- "$1/bin/shellproof-server"
+}
+
+rm -rf "$CARGO_TARGET_DIR/package"
+cargo package --quiet --locked --no-verify --allow-dirty -p shellproof-server -p shellproof
+for crate in "$CARGO_TARGET_DIR"/package/*.crate; do tar -xmzf "$crate" -C "$work"; done
+server=$(echo "$work"/shellproof-server-[0-9]*)
+cargo install --quiet --debug --locked --root "$work/packaged" --path "$server"
+# Until the server is published, the harness must be told where to find it.
+cargo install --quiet --debug --locked --root "$work/packaged" --path "$work"/shellproof-[0-9]* \
+  --config "patch.crates-io.shellproof-server.path='$server'"
+works "$work/packaged"
+
+cargo install --quiet --debug --locked --root "$work/git" --git "file://$repository" \
+  --rev "$(git -C "$repository" rev-parse HEAD)" shellproof shellproof-server
+works "$work/git"

@@ -1,0 +1,9 @@
+//! Drives the `shellproof` binary against the reference and the flawed server.
+
+mod cleanup;
+mod cli;
+mod expectations;
+mod flaws;
+mod inference;
+mod reports;
+mod support;
