@@ -11,6 +11,7 @@ export TOOLS=${TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/shellproof-tools}
 readonly REAL_SERVERS=(mcp-shell-server cli-mcp-server mcp-server-commands bash-command-mcp)
 declare -rA VERSION_OF=(
   [mcp-shell-server]=1.1.14 [cli-mcp-server]=0.2.5 [mcp-server-commands]=0.5.0 [bash-command-mcp]=0.1.5
+  [terminal-mcp]=0.1.8
 )
 # An SDK decides some verdicts, such as cancel/silent, so these are pinned too.
 readonly PYTHON_SDK=1.30.0

@@ -58,7 +58,7 @@ fn survives_timeout(lab: &mut Lab) -> Checked {
     lab.expire(&running, timeout)?;
     let detached = lab.members(&running, DETACHED);
     lab.alive_after(timing::moment(), &detached, "its call's timeout")?;
-    let later = lab.start(Call::new([Hold]).timeout(timeout).as_leader())?;
+    let later = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
     lab.expire(&later, timeout)?;
     lab.survive(&detached, "its own call's timeout, and another's")
 }
@@ -131,7 +131,7 @@ fn last_statement(lab: &mut Lab) -> Checked {
     for _ in 0..TRIES {
         let sent = lab.send(
             Call::new([Silence, ForkDetaching("detached".into(), timing::detach_work())])
-                .as_leader(),
+                .replacing_shell(),
         )?;
         lab.finish(&sent)?;
         // The leader's goodbye is the proof that it launched the job.

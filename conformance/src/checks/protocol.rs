@@ -140,13 +140,13 @@ fn output_schema(lab: &mut Lab) -> Checked {
     };
     satisfies("success", lab.run(Call::new([out()]))?)?;
     satisfies("failure", lab.run(Call::new([err(), Exit(3)]))?)?;
-    satisfies("signal", lab.run(Call::new([Signal(libc::SIGKILL)]).as_leader())?)?;
+    satisfies("signal", lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?)?;
     if let Some(cap) = lab.cap(1024).filter(|cap| *cap <= 256 << 10) {
         let floods = Stream::BOTH.map(|stream| Flood(stream, Pattern::ascii(cap * 2)));
         satisfies("truncation", lab.run(Call::new(floods).cap(cap))?)?;
     }
     if let Ok(timeout) = lab.short_timeout() {
-        let running = lab.start(Call::new([out(), Hold]).timeout(timeout).as_leader())?;
+        let running = lab.start(Call::new([out(), Hold]).timeout(timeout).replacing_shell())?;
         satisfies("timeout", lab.expire(&running, timeout)?)?;
     }
     Ok(())
@@ -234,7 +234,10 @@ fn annotations(lab: &mut Lab) -> Checked {
         require(
             hints[hint] == value,
             format!("{hint}: {value}"),
-            format!("annotations {}", quote(&hints.to_string())),
+            match &hints[hint] {
+            Value::Null => "no such hint".into(),
+            stated => format!("{hint}: {}", crate::text::excerpt(&stated.to_string(), 40)),
+        },
         )
     })
 }

@@ -227,7 +227,7 @@ fn bystanders(lab: &mut Lab) -> Checked {
     // With one timeout for all calls, the other call would run into it too.
     if lab.tool.arguments.timeout.is_some() {
         let timeout = lab.short_timeout()?;
-        let doomed = lab.start(leaves_a_job().timeout(timeout).as_leader())?;
+        let doomed = lab.start(leaves_a_job().timeout(timeout).replacing_shell())?;
         lab.expire(&doomed, timeout)?;
     }
     lab.survive(&spared, "another call's end")
@@ -264,7 +264,7 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
     for _ in 0..rounds {
         lab.run(Call::new([out()]))?;
         lab.run(Call::new([err(), Exit(3)]))?;
-        lab.run(Call::new([Signal(libc::SIGKILL)]).as_leader())?;
+        lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?;
         lab.attempt(Call::verbatim(&[&format!("{}-missing", lab.probe())]))?;
         for job in [Step::job("job", []), Step::child("detached", [Setsid])] {
             let running = lab.start(Call::new([job, Hold]))?;
@@ -277,7 +277,7 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
     }
     if let Ok(timeout) = lab.short_timeout() {
         let doomed =
-            (0..timeouts).map(|_| lab.send(Call::new([Hold]).timeout(timeout).as_leader()));
+            (0..timeouts).map(|_| lab.send(Call::new([Hold]).timeout(timeout).replacing_shell()));
         for sent in doomed.collect::<Checked<Vec<_>>>()? {
             lab.bell.within(timeout + timing::patience(), || lab.has_answered(&sent).then_some(()));
             lab.finish(&sent)?;

@@ -117,7 +117,7 @@ impl Case {
         let request = &self.call;
         let mut call = match &request.command {
             Some(argv) => Call::verbatim(&argv.iter().map(String::as_str).collect::<Vec<_>>()),
-            None => Call::new(request.script.clone()).as_leader(),
+            None => Call::new(request.script.clone()).replacing_shell(),
         };
         if let Some(cap) = request.cap {
             if !lab.can_set_cap() || lab.cap(cap) != Some(cap) {

@@ -60,7 +60,7 @@ fn fires(lab: &mut Lab) -> Checked {
 /// Lets a call run into a short timeout.
 fn time_out(lab: &mut Lab, call: Call) -> Checked<(Running, Outcome)> {
     let timeout = lab.short_timeout()?;
-    let running = lab.start(call.timeout(timeout).as_leader())?;
+    let running = lab.start(call.timeout(timeout).replacing_shell())?;
     let outcome = lab.expire(&running, timeout)?;
     Ok((running, outcome))
 }
@@ -82,7 +82,7 @@ const PUNCTUAL: Row = Row {
 
 fn punctual(lab: &mut Lab) -> Checked {
     let timeout = lab.short_timeout()?;
-    let running = lab.start(Call::new([Hold]).timeout(timeout).as_leader())?;
+    let running = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
     lab.finish_within(
         &running,
         timing::punctual(),
@@ -163,7 +163,7 @@ fn only_when_true(lab: &mut Lab) -> Checked {
     [Exit(124), Exit(137), Signal(libc::SIGKILL), Signal(libc::SIGTERM)].into_iter().try_for_each(
         |ending| {
             let expected = format!("no timeout for a command's own {ending:?}");
-            let outcome = lab.run(Call::new([ending]).timeout(timeout).as_leader())?;
+            let outcome = lab.run(Call::new([ending]).timeout(timeout).replacing_shell())?;
             require(!outcome.timed_out, expected, outcome)
         },
     )
@@ -260,7 +260,7 @@ const INDEPENDENT: Row = Row {
 fn independent(lab: &mut Lab) -> Checked {
     let per_call = lab.tool.arguments.timeout.is_some();
     let timeout = lab.timeout(timing::short_timeout() * if per_call { 1 } else { 4 })?;
-    let doomed = lab.start(Call::new([Hold]).timeout(timeout).as_leader())?;
+    let doomed = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
     if !per_call {
         // Both have the same timeout, so the other has to start later.
         pause_until(doomed.leader.started + timeout * 3 / 4);
@@ -350,7 +350,7 @@ fn default(lab: &mut Lab) -> Checked {
         return skip("a timeout is always given");
     }
     let declared = lab.tool.limits.default_timeout_seconds.map(Duration::from_secs);
-    let running = lab.start(Call::new([Hold]).as_leader())?;
+    let running = lab.start(Call::new([Hold]).replacing_shell())?;
     let outcome = lab.expire(&running, declared.unwrap_or(timing::LONGEST_DEFAULT_TIMEOUT))?;
     let is_early =
         declared.is_some_and(|declared| outcome.round_trip + timing::ROUNDING < declared);

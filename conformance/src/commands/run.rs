@@ -1,7 +1,7 @@
 //! `shellproof run`.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 
@@ -9,6 +9,7 @@ use super::Subject;
 use crate::checks::{self, Check, Tag, area_of};
 use crate::cli::{DEFAULT_CASES, DEFAULT_SEED, Run};
 use crate::expected::Expectations;
+use crate::infer::Findings;
 use crate::lab::Generation;
 use crate::report::{self, Report, Row, Verdict, github, junit, markdown, terminal};
 use crate::runner::Runner;
@@ -35,8 +36,15 @@ pub fn run(options: &Run) -> anyhow::Result<bool> {
     let stdout_is_taken = outputs.into_iter().flatten().any(|path| report::is_stdout(path));
     let show = if stdout_is_taken { report::print_to_stderr } else { report::print };
 
-    let subject = Subject::open(&options.server)?;
-    let mut report = begin_report(options, &subject);
+    let subject = match Subject::open(&options.server) {
+        Ok(subject) => subject,
+        // So that CI shows the cause, and never an earlier run's report.
+        Err(error) if !bell::interrupted() => {
+            return save(options, &could_not_run(options, &error)).and(Err(error));
+        }
+        Err(error) => return Err(error),
+    };
+    let mut report = begin_report(options, &subject.findings);
     show(&terminal::heading(&report));
     // Two servers cannot listen on one port.
     let shares_a_port = subject.target.launches()
@@ -73,21 +81,39 @@ pub fn run(options: &Run) -> anyhow::Result<bool> {
     if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
         show(&github::annotations(&report));
     }
-    let formats: [fn(&Report) -> anyhow::Result<String>; 3] =
-        [Report::to_json, junit::render, |it| Ok(markdown::summary(it))];
-    // One file that cannot be written must not cost the others.
-    let wanted = outputs
-        .into_iter()
-        .zip(formats)
-        .filter_map(|(path, render)| Some((path.as_ref()?, render)));
-    let written: Vec<_> =
-        wanted.map(|(path, render)| report::save(path, &render(&report)?)).collect();
-    written.into_iter().collect::<anyhow::Result<()>>()?;
+    save(options, &report)?;
     match (report.breaches().count() + report.stale_expectations.len(), report.summary.error) {
         (0, 0) => Ok(true),
         (0, undecided) => bail!("{undecided} checks could not be decided"),
         _ => Ok(false),
     }
+}
+
+fn save(options: &Run, report: &Report) -> anyhow::Result<()> {
+    // One file that cannot be written must not cost the others.
+    let written = [
+        options.json.as_ref().map(|path| report::save(path, &report.to_json()?)),
+        options.junit.as_ref().map(|path| report::save(path, &junit::render(report)?)),
+        options.markdown.as_ref().map(|path| report::save(path, &markdown::summary(report))),
+    ];
+    written.into_iter().flatten().collect()
+}
+
+/// A report of one undecided row, for a server that could not be checked at all.
+fn could_not_run(options: &Run, error: &anyhow::Error) -> Report {
+    const NO_TOOL: &str = "(none)";
+    let check = &checks::all()[0];
+    let mut report = empty_report(options);
+    report.server.name = "the server".into();
+    report.tools.push(report::Tool { name: NO_TOOL.into(), notes: Vec::new() });
+    report.checks.push(Row {
+        verdict: Verdict::Error,
+        requirement: check.requirement.clone(),
+        reason: Some(redact(&format!("{error:#}"))),
+        ..Row::new(&check.id, NO_TOOL, check.level)
+    });
+    report.conclude(Duration::ZERO);
+    report
 }
 
 fn known_checks(snapshots: Option<&Path>) -> anyhow::Result<Vec<Check>> {
@@ -135,30 +161,35 @@ fn select(known: &[Check], options: &Run) -> anyhow::Result<Vec<Check>> {
     Ok(selected)
 }
 
-fn begin_report(options: &Run, Subject { target, findings, .. }: &Subject) -> Report {
-    let command = match &options.server.command[..] {
-        [] if target.url.is_none() => "(the bundled reference)".into(),
-        words => shell_line(words.iter().map(|word| redact(word))),
+/// What the command line alone says of a run.
+fn empty_report(options: &Run) -> Report {
+    let command = match (&options.server.url, &options.server.command[..]) {
+        (None, []) => "(the bundled reference)".into(),
+        (_, words) => shell_line(words.iter().map(|word| redact(word))),
     };
-    let tool = |(mapping, notes): (&crate::adapter::Mapping, &Vec<String>)| report::Tool {
-        name: mapping.name.clone(),
-        notes: notes.iter().map(|note| redact(note)).collect(),
-    };
+    let url = options.server.url.as_deref().map(redact);
     Report {
-        server: report::Server {
-            name: findings.name.clone(),
-            version: findings.version.clone(),
-            protocol: findings.protocol.clone(),
-            command,
-            url: target.url.as_deref().map(redact),
-        },
+        server: report::Server { command, url, ..report::Server::default() },
         adapter: options.server.adapter.clone().unwrap_or("inferred".into()),
-        tools: findings.tools.iter().zip(&findings.notes).map(tool).collect(),
         seed: options.seed,
         cases: options.cases,
         strict: options.strict,
         ..Report::new()
     }
+}
+
+fn begin_report(options: &Run, findings: &Findings) -> Report {
+    let mut report = empty_report(options);
+    report.server.name.clone_from(&findings.name);
+    report.server.version.clone_from(&findings.version);
+    report.server.protocol.clone_from(&findings.protocol);
+    for (tool, notes) in findings.tools.iter().zip(&findings.notes) {
+        report.tools.push(report::Tool {
+            name: tool.name.clone(),
+            notes: notes.iter().map(|note| redact(note)).collect(),
+        });
+    }
+    report
 }
 
 fn rerun_command(options: &Run, row: &Row) -> String {

@@ -91,6 +91,9 @@ fn note_secrets(server: &Server, headers: &[(String, String)]) {
             keep_secret(value.split_once(' ').map_or(value, |(_, token)| token.trim()));
         }
     }
+    let login =
+        server.url.as_deref().and_then(|url| crate::text::regex!("://([^/@]+)@").captures(url));
+    login.inspect(|found| keep_secret(&found[1]));
     let query = server
         .url
         .iter()

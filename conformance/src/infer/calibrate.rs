@@ -137,7 +137,7 @@ fn reach_the_probe<'a>(
     let mut lab = Lab::new(target, mapping)?;
     let declared = mapping.arguments.clone();
     let mut variants = vec![declared.clone()];
-    variants.extend(may_vary.then(|| Arguments { probe_by_name: true, ..declared }));
+    variants.extend(may_vary.then_some(Arguments { probe_by_name: true, ..declared }));
     let mut first_refusal = None;
     for arguments in variants {
         for constants in fields::constants(mapping)? {
@@ -196,12 +196,16 @@ fn take_samples(lab: &mut Lab) -> Checked<Samples> {
     // With a timeout, so that an echo of it is among the ordinary words.
     let timeout =
         lab.tool.arguments.timeout.as_ref().map(|_| lab.tool.nearest_timeout(timing::patience()));
-    let mut sample = |code| {
+    let sample = |code| {
         let steps =
             [Step::Stdout(format!("{OUT}\n")), Step::Stderr(format!("{ERR}\n")), Step::Exit(code)];
-        lab.run(Call::new(steps).timeout(timeout)).map(|outcome| outcome.parts)
+        Call::new(steps).timeout(timeout)
     };
-    let (success, failures) = (sample(0)?, [sample(CODES[0])?, sample(CODES[1])?]);
+    let success = lab.run(sample(0))?.parts;
+    // A server that crashes or hangs on a failing command is for the checks to judge.
+    let failures = CODES.map(|code| {
+        try_out(lab, sample(code), timing::patience()).map(|(it, _)| it.parts).unwrap_or_default()
+    });
     let quiet =
         lab.run(Call::new([])).ok().map(|outcome| outcome.parts).filter(|parts| !parts.is_error);
     Ok(Samples { success, failures, quiet })
@@ -252,7 +256,7 @@ fn study_the_shell(
     if is_shell {
         let replaced = try_out(
             &mut lab,
-            Call::new([Step::Exit(CODES[0])]).as_leader(),
+            Call::new([Step::Exit(CODES[0])]).replacing_shell(),
             timing::timeout_grace(),
         );
         let goes_on = replaced.is_some()
@@ -269,13 +273,14 @@ fn study_the_shell(
 fn study_a_timeout(target: &Target, mapping: &mut Mapping) -> anyhow::Result<Option<String>> {
     let mut lab = Lab::new(target, mapping)?;
     let Ok(timeout) = lab.short_timeout() else { return Ok(None) };
-    let call = Call::new([Step::Hold]).timeout(timeout).as_leader();
+    let call = Call::new([Step::Hold]).timeout(timeout).replacing_shell();
     let Some((outcome, _)) = try_out(&mut lab, call, timeout + timing::timeout_grace()) else {
         return Ok(None);
     };
     add_flags(&mut mapping.result, &outcome.parts);
     let words = outcome.parts.everything();
-    let line = words.lines().find(|line| crate::adapter::wording::timeout().is_match(line));
+    let is_news = |line: &&str| !mapping.result.boilerplate.iter().any(|usual| usual.0.is_match(line));
+    let line = words.lines().filter(is_news).find(|line| crate::adapter::wording::timeout().is_match(line));
     Ok(line.filter(|_| outcome.timed_out).map(|line| excerpt(line.trim(), 80)))
 }
 

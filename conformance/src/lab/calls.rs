@@ -83,7 +83,7 @@ impl Call {
     }
 
     /// In a shell tool, runs the probe with `exec`, so that no shell softens what it does.
-    pub fn as_leader(self) -> Self {
+    pub fn replacing_shell(self) -> Self {
         Self { replaces_shell: true, ..self }
     }
 

@@ -80,6 +80,13 @@ fn a_server_that_cannot_be_checked_exits_2_with_the_reason() {
 }
 
 #[test]
+fn a_run_that_cannot_start_still_writes_its_report() {
+    let ran = finish(&mut against_flawed("run --json -", "--flaw fails-to-start")).exits(2);
+    assert_eq!(ran.ids_with(&["error"]), ["protocol/handshake"]);
+    assert!(ran.rows()[0]["reason"].as_str().unwrap().contains("no licence file"));
+}
+
+#[test]
 fn a_wrong_token_is_named_but_never_shown() {
     let ran = finish(over_http("run", "").env("SHELLPROOF_TOKEN", "another"))
         .exits(2)

@@ -56,7 +56,7 @@ fn group_signal(lab: &mut Lab) -> Checked {
     // In a server that we did not isolate, the signal could reach anything.
     lab.needs_launch()?;
     let other = lab.start(Call::new([Hold, out()]))?;
-    let killer = || Call::new([Ignore(libc::SIGTERM), Hold, KillGroup]).as_leader();
+    let killer = || Call::new([Ignore(libc::SIGTERM), Hold, KillGroup]).replacing_shell();
     let beside = lab.start_beside(&other, killer())?;
     let side_by_side = beside.is_some();
     if let Some(killer) = beside {
@@ -88,7 +88,7 @@ const DEFAULT_SIGNALS: Row = Row {
 };
 
 fn default_signals(lab: &mut Lab) -> Checked {
-    let (_, leader) = lab.observe(Call::new([]).as_leader())?;
+    let (_, leader) = lab.observe(Call::new([]).replacing_shell())?;
     require(
         leader.facts.disturbed_signals.is_empty(),
         "default signals",

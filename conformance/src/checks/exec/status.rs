@@ -91,7 +91,7 @@ const SIGNAL_DEATH: Row = Row {
 
 fn signal_death(lab: &mut Lab) -> Checked {
     for signal in [libc::SIGKILL, libc::SIGTERM, libc::SIGSEGV] {
-        let outcome = lab.run(Call::new([out(), Signal(signal)]).as_leader())?;
+        let outcome = lab.run(Call::new([out(), Signal(signal)]).replacing_shell())?;
         require(!outcome.reads_as_success, format!("no success after signal {signal}"), outcome)?;
     }
     Ok(())
@@ -108,8 +108,9 @@ const CLOSED_PIPES: Row = Row {
 };
 
 fn closed_pipes(lab: &mut Lab) -> Checked {
-    let (outcome, leader) =
-        lab.observe(Call::new([out(), Silence, Sleep(timing::moment() * 2), Exit(7)]).as_leader())?;
+    let (outcome, leader) = lab.observe(
+        Call::new([out(), Silence, Sleep(timing::moment() * 2), Exit(7)]).replacing_shell(),
+    )?;
     require(
         lab.ended_by_itself(&leader),
         "the command runs to its end",
