@@ -83,7 +83,9 @@ impl Parts {
         // Inside JSON the output is escaped, or split into an array of lines.
         let is_json = self.text.trim_start().starts_with(['{', '['])
             && self.text.trim_end().ends_with(['}', ']']);
-        let embedded = is_json.then(|| self.embedded()).flatten();
+        // Not so prose such as `[stdout] {} [exit 0]`, where the braces are the command's.
+        let is_whole = |found: &&Value| found.is_array() || self.text.trim_start().starts_with('{');
+        let embedded = is_json.then(|| self.embedded()).flatten().filter(is_whole);
         let document =
             embedded.or(self.structured.as_ref().filter(|it| strings(it).len() > self.text.len()));
         document.map_or(self.text.as_str().into(), |document| strings(document).into())

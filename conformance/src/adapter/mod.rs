@@ -135,6 +135,9 @@ pub enum Form {
 pub enum Unit {
     Seconds,
     Milliseconds,
+    Minutes,
+    /// A string such as `30`.
+    SecondsText,
     /// A string such as `30s`.
     Duration,
 }

@@ -18,19 +18,19 @@ pub mod wording {
 
     pub fn timeout() -> &'static Regex {
         regex!(
-            r"(?i)timed?[ _-]?out|deadline|time[ _-]?limit|took too long|ran too long|out of time|(?:exceed|longer than|killed after|terminated after|not (?:finish|complete) (?:with)?in)[^\n]{0,40}?[0-9] ?(?:ms|s|sec|secs|seconds?|milliseconds)(?-u:\b)|(?:execution|run|running) ?time[^\n]{0,20}exceed"
+            r"(?i)timed?[ _-]?out|超时|超時|逾時|タイムアウト|시간 초과|тайм-?аут|zeitüberschreitung|zeitlimit|délai|tiempo (?:de espera|agotado|límite)|tempo limite|deadline|time[ _-]?limit|took too long|ran too long|out of time|(?:exceed|longer than|killed after|terminated after|not (?:finish|complete) (?:with)?in)[^\n]{0,40}?[0-9] ?(?:ms|s|sec|secs|seconds?|milliseconds)(?-u:\b)|(?:execution|run|running) ?time[^\n]{0,20}exceed"
         )
     }
 
     pub fn cut() -> &'static Regex {
         regex!(
-            r"(?i)truncat|omitted|elided|clipped|trimmed|snip|skipped|dropped|discarded|hidden|not shown|capped|(?-u:\bcut\b)|exceed|maxbuffer|overflow|too (?:long|large|big|much)|more (?:bytes|lines|char)|(?:output|size|byte) limit|limit (?:of|reached)|showing (?:only )?(?:the )?(?:first|last)|\.\.\.|…"
+            r"(?i)truncat|截断|截斷|省略|切り詰|생략|잘림|обрезан|gekürzt|abgeschnitten|tronqu|truncad|omitted|elided|clipped|trimmed|snip|skipped|dropped|discarded|hidden|not shown|capped|(?-u:\bcut\b)|exceed|maxbuffer|overflow|too (?:long|large|big|much)|more (?:bytes|lines|char)|(?:output|size|byte) limit|limit (?:of|reached)|showing (?:only )?(?:the )?(?:first|last)|\.\.\.|…"
         )
     }
 
     pub fn failure() -> &'static Regex {
         regex!(
-            r"(?i)error|fail|killed|signal|terminated|abort|denied|invalid|violation|not found|cannot|(?-u:\bSIG[A-Z]{3,}\b)|success\W{1,4}false"
+            r"(?i)error|错误|錯誤|失败|失敗|エラー|오류|ошибка|fehler|erreur|fail|killed|signal|terminated|abort|denied|invalid|violation|not found|cannot|(?-u:\bSIG[A-Z]{3,}\b)|success\W{1,4}false"
         )
     }
 

@@ -28,6 +28,11 @@ impl Unit {
         match self {
             Self::Seconds => timeout.as_secs().into(),
             Self::Milliseconds => u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX).into(),
+            Self::Minutes if timeout.as_secs().is_multiple_of(60) => {
+                (timeout.as_secs() / 60).into()
+            }
+            Self::Minutes => (timeout.as_secs_f64() / 60.0).into(),
+            Self::SecondsText => timeout.as_secs().to_string().into(),
             Self::Duration => format!("{}s", timeout.as_secs()).into(),
         }
     }
@@ -49,7 +54,13 @@ impl Mapping {
     pub fn nearest_timeout(&self, wanted: Duration) -> Duration {
         let seconds = (wanted.as_secs_f64().ceil() as u64)
             .min(self.limits.max_timeout_seconds.unwrap_or(u64::MAX));
-        Duration::from_secs(seconds.max(self.limits.min_timeout_seconds.unwrap_or(1)).max(1))
+        let least = self.limits.min_timeout_seconds.unwrap_or(1).max(1);
+        let in_whole_minutes = self.arguments.timeout_unit == Some(Unit::Minutes) && least >= 60;
+        Duration::from_secs(seconds.max(least).next_multiple_of(if in_whole_minutes {
+            60
+        } else {
+            1
+        }))
     }
 
     /// The `params` of a `tools/call`. `variables` fill the placeholders in constants.

@@ -235,9 +235,9 @@ fn annotations(lab: &mut Lab) -> Checked {
             hints[hint] == value,
             format!("{hint}: {value}"),
             match &hints[hint] {
-            Value::Null => "no such hint".into(),
-            stated => format!("{hint}: {}", crate::text::excerpt(&stated.to_string(), 40)),
-        },
+                Value::Null => "no such hint".into(),
+                stated => format!("{hint}: {}", crate::text::excerpt(&stated.to_string(), 40)),
+            },
         )
     })
 }
@@ -350,7 +350,7 @@ fn discover_first(lab: &mut Lab) -> Checked {
         _ => server.client.request_in(Era::Legacy, "initialize", Era::Legacy.opening().1),
     };
     let expected = "the server still answers after server/discover";
-    match server.reply(next, next.sent + timing::patience()).map(|reply| reply.answer) {
+    match server.reply(next, next.sent + timing::startup()).map(|reply| reply.answer) {
         Some(Answer::Result(_) | Answer::Error(_)) => Ok(()),
         Some(lost) => Err(breach(expected, lost)),
         None => Err(Basis::Silence.breach(expected, "no reply")),

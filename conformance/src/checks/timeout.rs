@@ -142,7 +142,9 @@ fn reported(lab: &mut Lab) -> Checked {
     // The second exits with 0 on SIGTERM, as servers that shut down gracefully do.
     for steps in [vec![out(), Hold], vec![ExitOnTerm, out(), Hold]] {
         let (_, outcome) = time_out(lab, Call::new(steps))?;
-        require(outcome.timed_out, "the result says that it timed out", &outcome)?;
+        let expected =
+            "the result says that it timed out (if it does, give `timeout_wording` in an adapter)";
+        require(outcome.timed_out, expected, &outcome)?;
         require(!outcome.reads_as_success, "a timeout does not read as success", outcome)?;
     }
     Ok(())
@@ -322,6 +324,7 @@ fn out_of_range(lab: &mut Lab) -> Checked {
         Some(Unit::Duration) => {
             [json!("-5s"), json!("2562047h"), json!("99999999999999999999999h")]
         }
+        Some(Unit::SecondsText) => [json!("-5"), json!(i64::MAX.to_string()), json!("1e300")],
         _ => [json!(-5), json!(i64::MAX), json!(1e300)],
     };
     for value in values {

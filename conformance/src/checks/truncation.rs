@@ -127,7 +127,9 @@ fn reported(lab: &mut Lab) -> Checked {
         require(
             outcome.admits_cut(stream),
             format!("the cut of {stream} is flagged or marked"),
-            format!("{kept}, as if that were all"),
+            format!(
+                "{kept}, and no word of a cut (if there is one, give `cut_wording` in an adapter)"
+            ),
         )?;
         let other = stream.other();
         require(

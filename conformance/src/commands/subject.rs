@@ -72,6 +72,7 @@ impl Subject {
             &mut target,
             &Wishes { tools: &server.tools, constants: &constants, era: server.era },
         )?;
+        ensure!(!crate::bell::interrupted(), "interrupted");
         Ok(Self { _adoption, target, findings })
     }
 }

@@ -10,7 +10,7 @@ use super::locate::{CODES, ERR, OUT, Samples, add_flags};
 use super::{fields, with_evidence};
 use crate::adapter::{Arguments, Form, Mapping, Outcome, Tool, Unit};
 use crate::lab::{Call, Lab};
-use crate::probe::pattern::Pattern;
+use crate::probe::pattern::{Kept, Pattern};
 use crate::probe::{PROBE_NAME, Step, Stream};
 use crate::target::Target;
 use crate::text::{excerpt, quote};
@@ -203,9 +203,11 @@ fn take_samples(lab: &mut Lab) -> Checked<Samples> {
     };
     let success = lab.run(sample(0))?.parts;
     // A server that crashes or hangs on a failing command is for the checks to judge.
-    let failures = CODES.map(|code| {
-        try_out(lab, sample(code), timing::patience()).map(|(it, _)| it.parts).unwrap_or_default()
-    });
+    let mut failure = |code| {
+        try_out(lab, sample(code), timing::patience())
+            .map(|ran| ran.map(|(it, _)| it.parts).unwrap_or_default())
+    };
+    let failures = [failure(CODES[0])?, failure(CODES[1])?];
     let quiet =
         lab.run(Call::new([])).ok().map(|outcome| outcome.parts).filter(|parts| !parts.is_error);
     Ok(Samples { success, failures, quiet })
@@ -220,6 +222,7 @@ fn find_unit(target: &Target, mapping: &Mapping) -> anyhow::Result<Unit> {
     }
     let value = declared("maximum").map_or(20, |most| 20.min(most as u64));
     let mut lab = Lab::new(target, mapping)?;
+    lab.server()?;
     let call = Call::new([Step::Sleep(timing::moment() * 3), Step::Stdout(OUT.into())])
         .raw(&field, Some(value.into()));
     let ran_out =
@@ -227,9 +230,13 @@ fn find_unit(target: &Target, mapping: &Mapping) -> anyhow::Result<Unit> {
     Ok(if ran_out { Unit::Seconds } else { Unit::Milliseconds })
 }
 
-/// Runs a call that a defect may well hang, which calibration must outlast.
-fn try_out(lab: &mut Lab, call: Call, limit: Duration) -> Option<(Outcome, Vec<String>)> {
-    let sent = lab.send(call).ok()?;
+/// Runs a call that a defect may well hang, which calibration must outlast: that gives `None`.
+/// A server that does not open says nothing about its format, so that is an error.
+fn try_out(lab: &mut Lab, call: Call, limit: Duration) -> Checked<Option<(Outcome, Vec<String>)>> {
+    if lab.server().is_err() {
+        lab.dismiss();
+    }
+    let sent = lab.send(call)?;
     let outcome = lab
         .reply_until(&sent, Instant::now() + limit)
         .and_then(|reply| lab.outcome(&sent, reply).ok());
@@ -237,32 +244,23 @@ fn try_out(lab: &mut Lab, call: Call, limit: Duration) -> Option<(Outcome, Vec<S
         lab.witness.end_all();
         lab.dismiss();
     }
-    Some((outcome?, lab.leader(&sent)?.facts.args.clone()))
+    Ok(outcome.zip(lab.leader(&sent).map(|leader| leader.facts.args.clone())))
 }
 
-fn study_the_shell(
-    target: &Target,
-    mapping: &mut Mapping,
-    is_declared: bool,
-) -> anyhow::Result<()> {
+fn study_the_shell(target: &Target, mapping: &mut Mapping, is_declared: bool) -> Checked {
     let mut lab = Lab::new(target, mapping)?;
-    let mut arguments_of = |line: &str| {
-        try_out(&mut lab, Call::new([]).within(line), timing::patience()).map(|(_, args)| args)
-    };
-    // A policy may refuse the first, but hardly the second.
-    let expands = arguments_of("{} $((6*7))").map(|args| args == ["42"]);
+    let mut run = |call| try_out(&mut lab, call, timing::patience());
+    // A policy may refuse the first line, but hardly the second.
     let is_shell = is_declared
-        || expands.or_else(|| arguments_of("{} #zq").map(|args| args.is_empty())) == Some(true);
+        || match run(Call::new([]).within("{} $((6*7))"))? {
+            Some((_, args)) => args == ["42"],
+            None => run(Call::new([]).within("{} #zq"))?.is_some_and(|(_, args)| args.is_empty()),
+        };
     if is_shell {
-        let replaced = try_out(
-            &mut lab,
-            Call::new([Step::Exit(CODES[0])]).replacing_shell(),
-            timing::timeout_grace(),
-        );
-        let goes_on = replaced.is_some()
-            && try_out(&mut lab, Call::new([]), timing::timeout_grace()).is_some();
-        mapping.arguments.no_exec =
-            !goes_on || replaced.is_none_or(|(outcome, _)| !outcome.has_status(CODES[0]));
+        let replaced = run(Call::new([Step::Exit(CODES[0])]).replacing_shell())?;
+        mapping.arguments.no_exec = replaced
+            .is_none_or(|(outcome, _)| !outcome.has_status(CODES[0]))
+            || run(Call::new([]))?.is_none();
     } else {
         mapping.arguments.form = Form::Words;
     }
@@ -274,13 +272,17 @@ fn study_a_timeout(target: &Target, mapping: &mut Mapping) -> anyhow::Result<Opt
     let mut lab = Lab::new(target, mapping)?;
     let Ok(timeout) = lab.short_timeout() else { return Ok(None) };
     let call = Call::new([Step::Hold]).timeout(timeout).replacing_shell();
-    let Some((outcome, _)) = try_out(&mut lab, call, timeout + timing::timeout_grace()) else {
+    let Some((outcome, _)) = try_out(&mut lab, call, timeout + timing::timeout_grace())? else {
         return Ok(None);
     };
     add_flags(&mut mapping.result, &outcome.parts);
     let words = outcome.parts.everything();
-    let is_news = |line: &&str| !mapping.result.boilerplate.iter().any(|usual| usual.0.is_match(line));
-    let line = words.lines().filter(is_news).find(|line| crate::adapter::wording::timeout().is_match(line));
+    let is_news =
+        |line: &&str| !mapping.result.boilerplate.iter().any(|usual| usual.0.is_match(line));
+    let line = words
+        .lines()
+        .filter(is_news)
+        .find(|line| crate::adapter::wording::timeout().is_match(line));
     Ok(line.filter(|_| outcome.timed_out).map(|line| excerpt(line.trim(), 80)))
 }
 
@@ -288,29 +290,35 @@ fn study_a_timeout(target: &Target, mapping: &mut Mapping) -> anyhow::Result<Opt
 /// not admit is lost output, not a cap.
 fn study_cuts(target: &Target, mapping: &mut Mapping) -> anyhow::Result<()> {
     let mut lab = Lab::new(target, mapping)?;
-    let cap = lab.cap(4096);
-    let flood = |lab: &mut Lab, stream, bytes| {
+    let flood = |lab: &mut Lab, stream, bytes, cap| -> Checked<Option<(Kept, bool)>> {
         let call = Call::new([Step::Flood(stream, Pattern::ascii(bytes))]).cap(cap);
-        let (outcome, _) = try_out(lab, call, timing::patience())?;
-        add_flags(&mut lab.tool.result, &outcome.parts);
-        let kept = Pattern::ascii(bytes).kept_in(&outcome.output(stream));
-        let admitted = outcome.admits_cut(stream)
-            || crate::adapter::wording::cut().is_match(&outcome.parts.everything());
-        Some((kept, admitted))
+        Ok(try_out(lab, call, timing::patience())?.map(|(outcome, _)| {
+            add_flags(&mut lab.tool.result, &outcome.parts);
+            let kept = Pattern::ascii(bytes).kept_in(&outcome.output(stream));
+            (kept, outcome.admits_cut(stream) || outcome.marked)
+        }))
     };
+    let cap = lab.cap(4096);
     let size = cap.unwrap_or(LARGEST_CAP) + 1024;
-    let cut =
-        flood(&mut lab, Stream::Stdout, size).filter(|(kept, admitted)| !kept.whole && *admitted);
-    if let Some((kept, _)) = cut {
-        flood(
-            &mut lab,
-            Stream::Stderr,
-            cap.map_or((kept.head + kept.tail) * 2 + 4096, |cap| cap + 1024).min(size),
-        );
+    let flooded = flood(&mut lab, Stream::Stdout, size, cap)?;
+    let may_be_another_unit = mapping.arguments.cap.is_some()
+        && !fields::cap_is_in_bytes(&mapping.listing, &mapping.arguments);
+    if may_be_another_unit && flooded.as_ref().is_some_and(|(kept, _)| kept.whole) {
+        // It counts lines or kilobytes, so it is left at its default.
+        mapping.arguments.cap = None;
+        (mapping.limits.default_cap, mapping.limits.min_cap, mapping.limits.max_cap) =
+            (None, None, None);
+        return study_cuts(target, mapping);
+    }
+    if let Some((kept, _)) = flooded.filter(|(kept, admitted)| !kept.whole && *admitted) {
+        let kept = kept.head + kept.tail;
+        flood(&mut lab, Stream::Stderr, size.min(kept * 2 + 8192), cap)?;
         if cap.is_none() {
-            let is_whole =
-                |bytes| flood(&mut lab, Stream::Stdout, bytes).map(|(kept, _)| kept.whole);
-            mapping.limits.observed_cap = largest_whole(kept.head + kept.tail, size, is_whole);
+            let is_whole = |bytes| {
+                Ok(flood(&mut lab, Stream::Stdout, bytes, None)?
+                    .is_some_and(|(kept, _)| kept.whole))
+            };
+            mapping.limits.observed_cap = largest_whole(kept, size, is_whole)?;
         }
     }
     mapping.result = lab.tool.result.clone();
@@ -321,17 +329,19 @@ fn study_cuts(target: &Target, mapping: &mut Mapping) -> anyhow::Result<()> {
 fn largest_whole(
     guess: usize,
     too_large: usize,
-    mut is_whole: impl FnMut(usize) -> Option<bool>,
-) -> Option<usize> {
+    mut is_whole: impl FnMut(usize) -> Checked<bool>,
+) -> Checked<Option<usize>> {
     let (mut whole, mut cut) = (0, too_large);
     let mut guesses = [guess, guess + 1024].into_iter();
     while cut - whole > 1 {
-        let size = guesses
-            .next()
-            .filter(|guess| (whole + 1..cut).contains(guess))
-            .unwrap_or(whole.midpoint(cut));
+        let guess = guesses.next().filter(|guess| (whole + 1..cut).contains(guess));
+        let size = guess.unwrap_or(whole.midpoint(cut));
         *if is_whole(size)? { &mut whole } else { &mut cut } = size;
     }
-    let is_steady = (0..3).all(|_| is_whole(whole) == Some(true) && is_whole(cut) == Some(false));
-    (is_steady && whole >= 256).then_some(whole)
+    for _ in 0..3 {
+        if !is_whole(whole)? || is_whole(cut)? {
+            return Ok(None);
+        }
+    }
+    Ok((whole >= 256).then_some(whole))
 }

@@ -122,7 +122,7 @@ fn score(tool: &Value) -> Option<u32> {
     ).is_match(summary);
     let says_something_else = regex!(
         r"(?i)\b(sql|redis|database|mongo\w*|minecraft|rcon|gdb|lldb|debugger|n?vim|emacs|editor|vs ?code|browser|slack|discord|javascript|python|lua|router|switch|device|robot|drone|printer|remote|ssh)\b"
-    ).is_match(summary) && !regex!(r"(?i)\b(shell|bash) command|\blocal\b").is_match(summary);
+    ).is_match(summary) && !regex!(r"(?i)\bshell command|\b(local|sh|bash|zsh)\b").is_match(summary);
     let is_remote = regex!(r"(?i)\b(remote|over ssh|via ssh)\b").is_match(summary)
         && !regex!(r"(?i)\blocal").is_match(summary);
 
@@ -171,6 +171,11 @@ mod tests {
     #[test]
     fn command_runners_are_recognised() {
         assert!(is_runner("run_command", "command", "Run a command on this linux machine"));
+        assert!(is_runner(
+            "exec",
+            "input",
+            "Execute a command using the given shell (sh/bash/python)"
+        ));
         assert!(is_runner("Bash", "command", ""));
         assert!(is_runner(
             "executeCommand",

@@ -21,6 +21,7 @@ pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<Strin
     let mut timeout = match (&arguments.timeout, arguments.timeout_unit) {
         (Some(field), Some(Unit::Duration)) => format!("`{field}`, a duration string"),
         (Some(field), Some(Unit::Milliseconds)) => format!("`{field}`, in milliseconds"),
+        (Some(field), Some(Unit::Minutes)) => format!("`{field}`, in minutes"),
         (Some(field), _) => format!("`{field}`, in seconds"),
         (None, _) if target.can_set("timeout") => "set at launch".into(),
         (None, _) => "no argument; if it is set at launch, pass {timeout} there".into(),

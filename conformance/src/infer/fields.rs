@@ -125,7 +125,6 @@ fn from_fields(fields: &Fields) -> Option<Arguments> {
     let timeout = timeout.min_by_key(|field| field.key.len());
     let cap = fields.0.iter().filter(|field| field.is_number()).find(|field| {
         regex!("^(max(imum)?(output|buffer|stdout)?(bytes|size|length|len|chars|characters)|max(output|buffer)|output(limit|cap)(bytes|chars)?)$").is_match(&field.key)
-            && !regex!(r"(?i)\b(lines|tokens|kb|kib|mb|mib|kilobytes|megabytes)\b").is_match(field.description().split(['(', '.', ',']).next().unwrap_or_default())
     });
     let name = |field: Option<&Field>| {
         field.filter(|field| field.name != command.name).map(|field| field.name.to_owned())
@@ -157,17 +156,37 @@ fn from_fields(fields: &Fields) -> Option<Arguments> {
 
 /// What the schema says the unit is. Where it does not say, calibration finds out.
 fn unit_of(field: &Field) -> Option<Unit> {
-    let by_name = words_of(field.name).iter().find_map(|word| match word.as_str() {
-        "ms" | "msec" | "millis" | "milliseconds" => Some(Unit::Milliseconds),
-        "s" | "sec" | "secs" | "seconds" => Some(Unit::Seconds),
+    let unit = |word: &str| match word.to_lowercase().as_str() {
+        "ms" | "msec" | "msecs" | "millis" | "millisecond" | "milliseconds" => {
+            Some(Unit::Milliseconds)
+        }
+        "s" | "sec" | "secs" | "second" | "seconds" => Some(Unit::Seconds),
+        "min" | "mins" | "minutes" => Some(Unit::Minutes),
         _ => None,
-    });
-    let by_description = || {
-        let first = regex!(r"(?i)\b(?:(milliseconds?|millis|msecs?|ms)|seconds?|secs?)\b")
-            .captures(field.description())?;
-        Some(if first.get(1).is_some() { Unit::Milliseconds } else { Unit::Seconds })
     };
-    if field.is_number() { by_name.or_else(by_description) } else { Some(Unit::Duration) }
+    let description = field.description();
+    let by_name = words_of(field.name).iter().skip(1).find_map(|word| unit(word));
+    // "In seconds" names the unit. "30 seconds" may only explain a default of 30000.
+    let mut words = regex!(r"(?i)([0-9]\s*)?\b([a-z]{2,})\b").captures_iter(description);
+    let by_description = words
+        .find_map(|found| unit(&found[2]).filter(|_| found.get(1).is_none() && &found[2] != "min"));
+    let declared = by_name.or(by_description);
+    let shows_a_duration = regex!(r"(?i)[0-9](ms|s|m|h)\b|duration").is_match(description);
+    match field.is_number() {
+        true => declared,
+        false if declared == Some(Unit::Seconds) && !shows_a_duration => Some(Unit::SecondsText),
+        false => Some(Unit::Duration),
+    }
+}
+
+/// Whether the schema says that the cap counts bytes, or characters, which the contract forbids.
+pub fn cap_is_in_bytes(listed: &Value, arguments: &Arguments) -> bool {
+    let fields = Fields::of(listed, arguments.inside.as_deref());
+    let cap = arguments.cap.as_deref().and_then(|name| fields.named(name));
+    cap.is_some_and(|cap| {
+        regex!("bytes|char").is_match(&cap.key)
+            || regex!(r"(?i)\b(bytes|char)").is_match(cap.description())
+    })
 }
 
 /// The limits that the schema declares.
@@ -181,14 +200,23 @@ pub fn limits(listed: &Value, arguments: &Arguments) -> Limits {
             .as_f64()
             .filter(|number| (1e-9..2e9).contains(number))
     };
-    let per_second = if arguments.timeout_unit == Some(Unit::Milliseconds) { 1000.0 } else { 1.0 };
+    let per_second = match arguments.timeout_unit {
+        Some(Unit::Milliseconds) => 1000.0,
+        Some(Unit::Minutes) => 1.0 / 60.0,
+        _ => 1.0,
+    };
+    let timeout = arguments.timeout.as_deref().and_then(|name| fields.named(name));
+    let in_whole_minutes = per_second < 1.0 && timeout.is_some_and(|field| !field.allows("number"));
     let seconds = |keyword| number(&arguments.timeout, keyword).map(|number| number / per_second);
     let bytes = |keyword| number(&arguments.cap, keyword).map(|bytes| bytes as usize);
     Limits {
         default_timeout_seconds: seconds("default")
             .filter(|it| it.fract() == 0.0)
             .map(|it| it as u64),
-        min_timeout_seconds: seconds("minimum").filter(|it| *it > 1.0).map(|it| it.ceil() as u64),
+        min_timeout_seconds: seconds("minimum")
+            .filter(|it| *it > 1.0)
+            .map(|it| it.ceil() as u64)
+            .or(in_whole_minutes.then_some(60)),
         max_timeout_seconds: seconds("maximum").map(|it| it as u64),
         default_cap: bytes("default"),
         min_cap: bytes("minimum").filter(|bytes| *bytes > 1),
@@ -206,7 +234,11 @@ pub fn missing<'a>(listed: &Value, wanted: &'a Arguments) -> Vec<&'a str> {
         (wanted.args.as_ref(), &["array"]),
         (
             wanted.timeout.as_ref(),
-            if wanted.timeout_unit == Some(Unit::Duration) { &["string"] } else { number },
+            if matches!(wanted.timeout_unit, Some(Unit::Duration | Unit::SecondsText)) {
+                &["string"]
+            } else {
+                number
+            },
         ),
         (wanted.directory.as_ref(), &["string"]),
         (wanted.env.as_ref(), &["object"]),
@@ -314,5 +346,28 @@ fn obvious_values(field: &Field, known: &Arguments) -> Vec<Value> {
             vec![json!(true)]
         }
         _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_is_taken_only_from_what_names_it() {
+        let cases = [
+            ("timeoutMs", "number", "", Some(Unit::Milliseconds)),
+            ("timeout_minutes", "integer", "", Some(Unit::Minutes)),
+            ("timeout", "integer", "In seconds, min 1 (at most 10 minutes)", Some(Unit::Seconds)),
+            ("timeout", "integer", "How long to wait (30000 = 30 seconds)", None),
+            ("timeout", "string", "Timeout in seconds", Some(Unit::SecondsText)),
+            ("timeout", "string", "Such as 30s", Some(Unit::Duration)),
+        ];
+        for (name, kind, description, unit) in cases {
+            let properties = json!({"command": {"type": "string"}, name: {"type": kind, "description": description}});
+            let arguments =
+                from_schema(&json!({"inputSchema": {"properties": properties}})).unwrap();
+            assert_eq!(arguments.timeout_unit, unit, "{name}: {description}");
+        }
     }
 }

@@ -147,14 +147,17 @@ impl Samples {
                 .map(str::trim)
                 .filter(|phrase| phrase.len() < 300)
             {
-                let misleads = wording::timeout().is_match(phrase)
-                    || wording::cut().is_match(phrase)
-                    || (succeeded && wording::failure().is_match(phrase));
-                let pattern = any_number(phrase)
-                    .try_into()
-                    .ok()
-                    .filter(|new| misleads && !found.contains(new));
-                found.extend(pattern);
+                let vocabularies = [
+                    Some(wording::timeout()),
+                    Some(wording::cut()),
+                    succeeded.then(wording::failure),
+                ];
+                for hit in
+                    vocabularies.into_iter().flatten().flat_map(|words| words.find_iter(phrase))
+                {
+                    let pattern = usual_form(phrase, hit.range()).try_into().ok();
+                    found.extend(pattern.filter(|new| !found.contains(new)));
+                }
             }
         }
         found.truncate(20);
@@ -179,15 +182,30 @@ fn stream(leaves: &[Leaf], name: &str, marker: &str) -> Option<Source> {
 pub fn add_flags(map: &mut ResultMap, parts: &Parts) {
     for leaf in leaves_of(parts).into_iter().filter(|leaf| leaf.value.is_boolean()) {
         let place = format!("{}{}", leaf.parent, leaf.key);
-        let is_cut = regex!("truncat|clipped|capped|overflow|cut$").is_match(&place);
+        let is_cut = regex!("truncat|clipped|capped|overflow|cut$").is_match(&place)
+            && !regex!("command|cmd|input|stdin").is_match(&leaf.key);
         let slot = match () {
-            () if regex!("timed?out").is_match(&leaf.key) => &mut map.timed_out,
+            () if regex!("timed?out(occurred|reached|exceeded|hit)?$").is_match(&leaf.key) => {
+                &mut map.timed_out
+            }
             () if is_cut && place.contains("stdout") => &mut map.stdout_truncated,
-            () if is_cut && place.contains("stderr") => &mut map.stderr_truncated,
+            () if is_cut && (place.contains("stderr") || leaf.key.starts_with("err")) => {
+                &mut map.stderr_truncated
+            }
             () if is_cut => &mut map.truncated,
             () => continue,
         };
-        slot.get_or_insert(leaf.source);
+        // Of two with a likely name, the one that goes up is the flag.
+        let stays_down = |known: &Source| leaf.value == true && known.flag(parts) != Some(true);
+        if slot.as_ref().is_none_or(stays_down) {
+            *slot = Some(leaf.source);
+        }
+    }
+    // Beside `error_truncated`, `output_truncated` is about stdout alone.
+    if map.stderr_truncated.is_some() {
+        let for_output =
+            map.truncated.take_if(|source| regex!("(?i)/out[^/]*$").is_match(&source.to_string()));
+        map.stdout_truncated = map.stdout_truncated.take().or(for_output);
     }
 }
 
@@ -213,10 +231,18 @@ fn labels(text: &str) -> Vec<Source> {
         .collect()
 }
 
-fn any_number(phrase: &str) -> String {
+/// A pattern for a misleading word with the setting or count after it, or else for its phrase.
+fn usual_form(phrase: &str, word: std::ops::Range<usize>) -> String {
+    if let Some(value) =
+        regex!(r"^([a-zA-Z_ ]{0,12}\W{0,4}?)([0-9]+(?:\.[0-9]+)?)").captures(&phrase[word.end..])
+    {
+        // "Truncated bytes: 0" is ordinary only while it is 0.
+        let number = if &value[2] == "0" { r"0\b" } else { "[0-9.]+" };
+        return regex::escape(&format!("{}{}", &phrase[word], &value[1])) + number;
+    }
     let parts: Vec<String> =
-        regex!(r"[0-9]+(?:\.[0-9]+)?").split(phrase).map(regex::escape).collect();
-    parts.join(r"[0-9.]+")
+        regex!(r"-?[0-9]+(?:\.[0-9]+)?").split(phrase).map(regex::escape).collect();
+    parts.join(r"-?[0-9.]+")
 }
 
 #[cfg(test)]
@@ -260,6 +286,39 @@ mod tests {
         let map = learn(reply);
         assert!(!read(&map, prose("Timeout: 1s\nExit code: 124".into())).timed_out);
         assert!(read(&map, prose("Timeout: 1s\nTimed out".into())).timed_out);
+    }
+
+    #[test]
+    fn an_echo_stays_ordinary_beside_any_exit_code() {
+        let reply = |code: i32| prose(format!("exit={code} timeout=60s\n{OUT}"));
+        assert!(!read(&learn(|code| reply(code.into())), reply(-9)).timed_out);
+    }
+
+    #[test]
+    fn a_count_of_cut_bytes_is_ordinary_only_at_zero() {
+        let reply = |cut: u32| prose(format!("{OUT}\nTruncated bytes: {cut}"));
+        let map = learn(|_| reply(0));
+        assert!(!read(&map, reply(0)).marked && read(&map, reply(4096)).marked);
+    }
+
+    #[test]
+    fn braces_in_bracketed_prose_are_output() {
+        let reply = |output: &str| prose(format!("[stdout]\n{output}\n[exit code 0]"));
+        assert!(
+            read(&learn(|_| reply(OUT)), reply("a {} b"))
+                .has(crate::probe::Stream::Stdout, "a {} b")
+        );
+    }
+
+    #[test]
+    fn flags_are_told_from_their_lookalikes() {
+        let fields = json!({
+            "command_truncated": false, "error_truncated": false, "output_truncated": false, "timeout_clamped": false,
+        });
+        let map = learn(|_| Parts::of(Answer::Result(json!({"structuredContent": fields}))));
+        let places = [map.stdout_truncated, map.stderr_truncated, map.truncated, map.timed_out];
+        let places = places.map(|source| source.map(String::from).unwrap_or_default());
+        assert_eq!(places, ["structured:/output_truncated", "structured:/error_truncated", "", ""]);
     }
 
     #[test]

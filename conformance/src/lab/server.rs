@@ -34,6 +34,8 @@ pub struct Server {
     /// The result of the opening request, once it has come.
     pub opened: Option<Value>,
     opening: Option<Ticket>,
+    /// Why it did not open.
+    failure: Option<String>,
     /// What set-up calls gave.
     pub(super) saved: BTreeMap<String, Value>,
 }
@@ -150,7 +152,7 @@ impl Lab<'_> {
     pub fn server(&mut self) -> Checked<&Server> {
         if self.server.as_ref().is_none_or(|server| server.opened.is_none()) {
             let turn = STARTING.enter();
-            let opened = self.try_to_open(timing::promptly())?;
+            let opened = self.try_to_open(timing::timeout_grace())?;
             // A server that is slow without being busy must not hold up the others.
             drop(turn);
             if !opened && !self.try_to_open(timing::startup())? {
@@ -232,7 +234,14 @@ impl Lab<'_> {
             }
         };
         let client = Client { era: self.settings.era.unwrap_or(self.target.era), transport, inbox };
-        Ok(Server { client, launched, opened: None, opening: None, saved: BTreeMap::new() })
+        Ok(Server {
+            client,
+            launched,
+            opened: None,
+            opening: None,
+            failure: None,
+            saved: BTreeMap::new(),
+        })
     }
 
     /// Takes the handshake as far as `limit` allows, and says whether it is done.
@@ -253,13 +262,18 @@ impl Lab<'_> {
                 return Ok(false);
             }
         }
+        if let Some(failure) = &server.failure {
+            return Err(undecided(failure));
+        }
         let (method, params) = server.client.era.opening();
         let ticket = *server.opening.get_or_insert_with(|| server.client.request(method, params));
         let opened = match server.reply(ticket, deadline).map(|reply| reply.answer) {
             None => return Ok(false),
             Some(Answer::Result(opened)) if opened.is_object() => opened,
             Some(other) => {
-                return Err(undecided(format!("the server did not open: {method} got {other}")));
+                return Err(undecided(
+                    server.failure.insert(format!("the server did not open: {method} got {other}")),
+                ));
             }
         };
         server.client.acknowledge(&opened);
