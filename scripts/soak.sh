@@ -82,9 +82,9 @@ wrappers() {
     -- sh -c '"$0" --config "$1"; exit' "$BIN/shellproof-server" '{config}'
   row "reference, through \`sh -c\`" "$reports/shellproof-server.json" "$reports/sh.json"
   local name=mcp-server-commands
-  baseline $name
+  baseline "$name"
   record npx "$BIN/shellproof" run --json "$reports/npx.json" \
-    -- npx --offline --prefix "$(home_of $name)" $name
+    -- npx --offline --prefix "$(home_of "$name")" "$name"
   row "$name, through \`npx\`" "$reports/$name.json" "$reports/npx.json"
 }
 
@@ -103,7 +103,9 @@ echo "| what | runs | changed verdicts | passed only alone | seconds |"
 echo "|---|--:|--:|--:|--:|"
 for part; do
   case $part in
-    reference | together | wrappers) "$part" ;;
+    reference) reference ;;
+    together) together ;;
+    wrappers) wrappers ;;
     *)
       [[ -v VERSION_OF[$part] ]] || fail "no part or server named $part"
       real_server "$part"
