@@ -55,10 +55,19 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str, file: &str) -> anyhow::Result
             }
             other => other.render_with_formatter(&UserMessageFormatter),
         };
-        let reason = reason.rsplit_once(" at line ").map_or(&*reason, |(reason, _)| reason);
+        let reason = match reason.rsplit_once(" at line ").map_or(&*reason, |(reason, _)| reason) {
+            "invalid u32" | "invalid u64" | "invalid usize" => {
+                "expected a whole number, zero or more, in digits and without quotes"
+            }
+            reason => reason,
+        };
         let line = error.location().map_or(1, |location| location.line());
+        let hint = match text.lines().nth(line.saturating_sub(1) as usize) {
+            Some(line) if line.contains('\u{a0}') => " (this line holds a no-break space)",
+            _ => "",
+        };
         let key = if matches!(&*key, "" | "." | "?") { String::new() } else { format!(" {key}:") };
-        anyhow!("{file}:{line}:{key} {reason}")
+        anyhow!("{file}:{line}:{key} {reason}{hint}")
     })
 }
 

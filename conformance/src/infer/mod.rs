@@ -157,7 +157,16 @@ fn candidates<'a>(
     if given.len() > usize::from(general.is_some()) {
         let described: Vec<_> =
             listing.iter().filter(|listed| entry_for(listed).is_some()).map(with_entry).collect();
-        ensure!(!described.is_empty(), "no tool has the adapter's arguments ({offered})");
+        if described.is_empty() {
+            let wanted = given.iter().filter_map(|tool| tool.arguments.as_ref());
+            let lacking =
+                wanted.flat_map(|it| listing.iter().map(|tool| (tool, fields::missing(tool, it))));
+            let nearest = lacking.min_by_key(|(_, names)| names.len()).map(|(tool, names)| {
+                let tool = excerpt(tool["name"].as_str().unwrap_or_default(), 80);
+                format!("; {tool} lacks {}", names.join(", "))
+            });
+            bail!("no tool has the adapter's arguments ({offered}){}", nearest.unwrap_or_default());
+        }
         return Ok((described, true));
     }
     match choose::command_runners(listing).into_iter().map(with_entry).collect::<Vec<_>>() {

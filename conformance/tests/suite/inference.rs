@@ -144,7 +144,13 @@ fn a_bad_adapter_is_refused_with_its_line_and_key() {
             "tools:\n  - {name: exec, arguments: {command: line, form: shell}}\n".into(),
             "no such argument",
         ),
+        (
+            "tools:\n  - arguments: {command: Cmd, args: args, form: program}\n".into(),
+            "exec lacks Cmd",
+        ),
         ("format: 2\n".into(), "reads format 1"),
+        ("format: '1'\n".into(), ":1: format: expected a whole number"),
+        ("format:\u{a0}1\n".into(), "no-break space"),
         (format!("tools:\n  - constants:\n      k0: &k0 x\n{bomb}"), "tools[0].constants"),
         ("#".repeat(2 << 20), "over the limit of 1 MiB"),
     ];
