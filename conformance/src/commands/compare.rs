@@ -5,8 +5,14 @@ use crate::report::matrix::Matrix;
 use crate::report::{self, Report, html, markdown};
 
 pub fn compare(options: &Compare) -> anyhow::Result<()> {
-    let reports: Vec<Report> =
+    let mut reports: Vec<Report> =
         options.reports.iter().map(|path| Report::load(path)).collect::<anyhow::Result<_>>()?;
+    let names: Vec<String> = reports.iter().map(|report| report.server.name.clone()).collect();
+    for (report, path) in reports.iter_mut().zip(&options.reports) {
+        if names.iter().filter(|name| **name == report.server.name).count() > 1 {
+            report.server.name = format!("{}: {}", path.display(), report.server.name);
+        }
+    }
     let matrix = Matrix::of(&reports);
     if let Some(path) = &options.html {
         report::save(path, &html::render(&matrix))?;

@@ -96,6 +96,19 @@ fn no_report_shows_the_token() {
 }
 
 #[test]
+fn compare_tells_two_runs_of_one_server_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let row = r#"{"id": "timeout/fires", "tool": "t", "level": "MUST", "verdict": "pass"}"#;
+    let report = format!(r#"{{"schema": 1, "server": {{"name": "mine"}}, "checks": [{row}]}}"#);
+    for name in ["before.json", "after.json"] {
+        std::fs::write(folder.path().join(name), &report).unwrap();
+    }
+    finish(shellproof().args(["compare", "before.json", "after.json"]).current_dir(&folder))
+        .exits(0)
+        .says("| before.json: mine (t) | after.json: mine (t) |");
+}
+
+#[test]
 fn compare_reads_the_least_that_schema_1_promises() {
     let folder = tempfile::tempdir().unwrap();
     let row =
