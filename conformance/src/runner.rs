@@ -21,7 +21,6 @@ const UNDECIDED_IN_A_ROW: usize = 3;
 pub struct Runner<'a> {
     pub target: &'a Target,
     pub jobs: usize,
-    pub slow: bool,
     pub generation: Generation,
 }
 
@@ -127,7 +126,7 @@ impl Runner<'_> {
         progress.set_message(check.id.clone());
         let (started, mut note, mut evidence) = (Instant::now(), None, Evidence::default());
         let run = || {
-            if check.has(Tag::Slow) && !self.slow {
+            if check.has(Tag::Slow) && !self.generation.slow {
                 return skip(NEEDS_SLOW);
             }
             let mut lab = Lab::new(self.target, tool)?;

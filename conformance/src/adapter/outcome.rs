@@ -18,7 +18,7 @@ pub mod wording {
 
     pub fn timeout() -> &'static Regex {
         regex!(
-            r"(?i)timed?[ _-]?out|超时|超時|逾時|タイムアウト|시간 초과|тайм-?аут|zeitüberschreitung|zeitlimit|délai|tiempo (?:de espera|agotado|límite)|tempo limite|deadline|time[ _-]?limit|took too long|ran too long|out of time|(?:exceed|longer than|killed after|terminated after|not (?:finish|complete) (?:with)?in)[^\n]{0,40}?[0-9] ?(?:ms|s|sec|secs|seconds?|milliseconds)(?-u:\b)|(?:execution|run|running) ?time[^\n]{0,20}exceed"
+            r"(?i)timed?[ _-]?out|超时|超時|逾時|タイムアウト|시간 초과|тайм-?аут|zeitüberschreitung|zeitlimit|délai|tiempo (?:de espera|agotado|límite)|tempo limite|deadline|time[ _-]?limit|took too long|ran too long|out of time|(?:exceed|longer than|(?:killed|terminated|stopped|aborted|gave up|still running) after|not (?:finish|complete) (?:with)?in)[^\n]{0,40}?[0-9] ?(?:ms|s|sec|secs|seconds?|milliseconds)(?-u:\b)|(?:execution|run|running) ?time[^\n]{0,20}exceed"
         )
     }
 
@@ -31,6 +31,19 @@ pub mod wording {
     pub fn failure() -> &'static Regex {
         regex!(
             r"(?i)error|错误|錯誤|失败|失敗|エラー|오류|ошибка|fehler|erreur|fail|killed|signal|terminated|abort|denied|invalid|violation|not found|cannot|(?-u:\bSIG[A-Z]{3,}\b)|success\W{1,4}false"
+        )
+    }
+
+    pub fn success() -> &'static Regex {
+        regex!(
+            r"(?i)(?-u:\b)(?:success|succeeded)\W{1,4}true|(?:command|execution|script) (?:was |has )?(?:completed|executed|finished|ran) successfully"
+        )
+    }
+
+    /// `truncated: yes` and the like, which are news however often they are said.
+    pub fn assertion() -> &'static Regex {
+        regex!(
+            r"(?i)(?:truncated|timed[ _-]?out)\W{1,4}(?:true|yes)(?-u:\b)(?:</\w+>)?|[\[(](?:output )?truncated[\])]"
         )
     }
 
@@ -179,6 +192,12 @@ impl Outcome {
         }
     }
 
+    /// Success in the status, or in so many words beside another status.
+    pub fn claims_success(&self) -> bool {
+        self.reads_as_success
+            || (!self.parts.is_error && wording::success().is_match(&self.parts.everything()))
+    }
+
     /// An error in either form, or in words where no command gave an exit code.
     pub fn is_refusal(&self) -> bool {
         self.parts.is_error
@@ -197,6 +216,7 @@ impl Outcome {
             (self.parts.is_error && !self.parts.is_rpc_error, ", isError"),
             (self.timed_out, ", timed out"),
             (self.reads_as_success && self.exit_code.is_none(), ", reads as success"),
+            (!self.reads_as_success && self.claims_success(), ", yet says that it succeeded"),
         ];
         notes.iter().filter(|(holds, _)| *holds).fold(code, |status, (_, note)| status + note)
     }

@@ -62,7 +62,7 @@ const DIRECTORY_USED: Row = Row {
 };
 
 fn directory_used(lab: &mut Lab) -> Checked {
-    let folder = folder_in(&lab.needs_root()?)?;
+    let folder = folder_in(&lab.needs_directory()?)?;
     ["plain", "with space/é's $x"].into_iter().try_for_each(|name| {
         let directory = folder.path().join(name);
         fs::create_dir_all(&directory)?;
@@ -81,7 +81,7 @@ const DIRECTORY_MISSING: Row = Row {
 };
 
 fn directory_missing(lab: &mut Lab) -> Checked {
-    let folder = folder_in(&lab.needs_root()?)?;
+    let folder = folder_in(&lab.needs_directory()?)?;
     starts_in(lab, folder.path())?;
     fs::write(folder.path().join("file"), "")?;
     ["missing", "file"].into_iter().try_for_each(|name| is_refused(lab, &folder.path().join(name)))

@@ -1,7 +1,7 @@
 //! The `snapshot` area: cases written as data, each a call and its normalised outcome.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Component, Path};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -130,7 +130,10 @@ impl Case {
             call = call.stdin(stdin);
         }
         if let Some(directory) = &request.directory {
-            call = call.directory(&lab.needs_root()?.join(directory));
+            let stays_inside =
+                Path::new(directory).components().all(|it| matches!(it, Component::Normal(_)));
+            let base = if stays_inside { lab.needs_directory()? } else { lab.needs_root()? };
+            call = call.directory(&base.join(directory));
         }
         let (outcome, ran) = if request.times_out {
             let timeout = lab.short_timeout()?;

@@ -54,7 +54,12 @@ const FIRES: Row = Row {
 };
 
 fn fires(lab: &mut Lab) -> Checked {
-    ends_in_time(lab, Call::new([Hold]))
+    ends_in_time(lab, Call::new([Hold]))?;
+    // A timer that runs slow is still within the grace of a short timeout.
+    let timeout = lab.timeout(timing::short_timeout() * 3)?;
+    let running = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
+    lab.expire(&running, timeout)?;
+    lab.gone(&[running.leader], "the reply")
 }
 
 /// Lets a call run into a short timeout.
@@ -83,13 +88,16 @@ const PUNCTUAL: Row = Row {
 fn punctual(lab: &mut Lab) -> Checked {
     let timeout = lab.short_timeout()?;
     let running = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
-    lab.finish_within(
-        &running,
-        timing::punctual(),
-        "the deadline",
-        running.leader.started + timeout,
-    )
-    .map(drop)
+    let deadline = running.leader.started + timeout;
+    let (bound, watched) = (timing::punctual(), timing::overtime());
+    let observed = match lab.reply_until(&running, deadline + watched) {
+        Some(reply) if reply.at <= deadline + bound => {
+            return lab.outcome(&running, reply).map(drop);
+        }
+        Some(reply) => format!("one after {:.1?}", reply.at - deadline),
+        None => format!("none after {watched:?}"),
+    };
+    Err(Basis::Lateness.breach(format!("a reply within {bound:?} of the deadline"), observed))
 }
 
 const NOT_EARLY: Row = Row {
@@ -105,8 +113,13 @@ const NOT_EARLY: Row = Row {
 fn not_early(lab: &mut Lab) -> Checked {
     lab.fewer_cases(8);
     // The timeout as a multiple of the shortest, and how much of it the command takes, in percent.
-    lab.for_all((1..=2u32, 5..=70u32), [(2, 75)], |lab, &(multiple, percent)| {
+    // The long ones find a ceiling that the tool does not declare.
+    let edges = [(2, 75), (7, 95)].into_iter().chain(lab.generation.slow.then_some((65, 95)));
+    lab.for_all((1..=2u32, 5..=70u32), edges, |lab, &(multiple, percent)| {
         let timeout = lab.timeout(timing::short_timeout() * multiple)?;
+        if percent > 75 {
+            return lasts(lab, timeout, percent);
+        }
         let sent = lab.send(Call::new([Hold, out(), Exit(7)]).timeout(timeout))?;
         let deadline = sent.ticket.sent + timeout;
         // Not `started`: a command that is killed at once is a breach, not a mishap.
@@ -128,6 +141,29 @@ fn not_early(lab: &mut Lab) -> Checked {
     })
 }
 
+/// So near the deadline, an exit would race the server's timer. The command is only watched.
+fn lasts(lab: &mut Lab, timeout: Duration, percent: u32) -> Checked {
+    let sent = lab.send(Call::new([Hold]).timeout(timeout))?;
+    let (since, until) = (sent.ticket.sent, sent.ticket.sent + timeout * percent / 100);
+    let reply = lab.reply_until(&sent, until);
+    let replied = reply.as_ref().map(|reply| reply.at);
+    let outcome = reply.map(|reply| lab.outcome(&sent, reply)).transpose()?;
+    let Some(leader) = lab.leader(&sent) else {
+        return match outcome {
+            Some(outcome) => skip(format!("a timeout of {timeout:?} is refused: {outcome}")),
+            None => Err(undecided(format!("the command did not start within {timeout:?}"))),
+        };
+    };
+    if let Some(ended) = leader.ended.into_iter().chain(replied).min().filter(|at| *at < until) {
+        return Err(breach(
+            format!("a command with a timeout of {timeout:?} runs for {percent}% of it"),
+            format!("the call was ended after {:.1?}", ended - since),
+        ));
+    }
+    lab.end_tree(&sent);
+    outcome.map_or_else(|| lab.finish(&sent), Ok).map(drop)
+}
+
 const REPORTED: Row = Row {
     id: "timeout/reported",
     level: Must,
@@ -145,7 +181,7 @@ fn reported(lab: &mut Lab) -> Checked {
         let expected =
             "the result says that it timed out (if it does, give `timeout_wording` in an adapter)";
         require(outcome.timed_out, expected, &outcome)?;
-        require(!outcome.reads_as_success, "a timeout does not read as success", outcome)?;
+        require(!outcome.claims_success(), "a timeout does not read as success", outcome)?;
     }
     Ok(())
 }

@@ -26,10 +26,11 @@ it matters and how it is usually fixed.
 | tree | Everything that the command started and that has not left its session. |
 | declared | By the tool's schema or its [adapter](adapters.md). |
 
-A row is `skip` when the tool lacks its feature. The `directory` rows need a known root. `restart`
-and `healthcheck` are about the `before` commands of a [config](config.md), and need `{config}`.
-Rows that inspect or signal the server find its process through the probe's ancestry, and skip
-where they cannot.
+A row is `skip` when the tool lacks its feature. `directory-escape` and `directory-aliases` need a
+known root; the other `directory` rows need one only if the server refuses the scratch folder.
+`restart` and `healthcheck` are about the `before` commands of a [config](config.md), and need
+`{config}`. Rows that inspect or signal the server find its process through the probe's ancestry,
+and skip where they cannot.
 "#;
 
 pub fn list(as_markdown: bool) {

@@ -53,8 +53,8 @@ pub fn run(options: &Run) -> anyhow::Result<bool> {
     let runner = Runner {
         target: &subject.target,
         jobs: if shares_a_port { 1 } else { options.jobs.get() },
-        slow: options.slow,
         generation: Generation {
+            slow: options.slow,
             seed: options.seed,
             cases: options.cases,
             replay: options.case.clone(),

@@ -77,9 +77,10 @@ impl Samples {
     pub fn result_map(&self) -> ResultMap {
         let leaves: Vec<Leaf> = self.all().flat_map(leaves_of).collect();
         let exit_code = self.exit_code(&leaves);
+        let [stdout, stderr] = streams(&leaves).map(|leaf| leaf.map(|it| it.source.clone()));
         let mut map = ResultMap {
-            stdout: stream(&leaves, "stdout", OUT),
-            stderr: stream(&leaves, "stderr", ERR),
+            stdout,
+            stderr,
             zero_is_implied: !exit_code.is_empty()
                 && exit_code.iter().all(|it| it.number(&self.success).is_none()),
             exit_code,
@@ -140,6 +141,7 @@ impl Samples {
                 .replace_all(&parts.everything(), "")
                 .replace(OUT, "\n")
                 .replace(ERR, "\n");
+            let text = wording::assertion().replace_all(&text, "\n");
             // Paths are ours, and differ from check to check.
             let text = regex!(r#"[^\s"']*/sp-[^\s"']*"#).replace_all(&text, "\n");
             for phrase in regex!(r#"\n|\\n|, |[{}]"#)
@@ -165,7 +167,16 @@ impl Samples {
     }
 }
 
-fn stream(leaves: &[Leaf], name: &str, marker: &str) -> Option<Source> {
+fn streams(leaves: &[Leaf]) -> [Option<&Leaf>; 2] {
+    match [stream(leaves, "stdout", OUT), stream(leaves, "stderr", ERR)] {
+        [Some(out), Some(err)] if out.key.starts_with("err") && err.key.starts_with("out") => {
+            [Some(err), Some(out)]
+        }
+        found => found,
+    }
+}
+
+fn stream<'a>(leaves: &'a [Leaf], name: &str, marker: &str) -> Option<&'a Leaf> {
     let texts = || leaves.iter().filter_map(|leaf| Some((leaf, leaf.value.as_str()?)));
     let named = texts().find(|(leaf, _)| leaf.key == name);
     let only_markers = |text: &str| {
@@ -175,7 +186,7 @@ fn stream(leaves: &[Leaf], name: &str, marker: &str) -> Option<Source> {
     let is_whole =
         |leaf: &Leaf| leaf.key.parse::<u32>().is_err() && leaf.parent.parse::<u32>().is_err();
     let holding = || texts().find(|(leaf, text)| only_markers(text) && is_whole(leaf));
-    named.or_else(holding).map(|(leaf, _)| leaf.source.clone())
+    named.or_else(holding).map(|(leaf, _)| leaf)
 }
 
 /// Adds the flags that `parts` shows. Many appear only when they are true.

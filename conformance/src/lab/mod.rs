@@ -194,6 +194,17 @@ impl<'a> Lab<'a> {
         if self.target.url.is_none() { Ok(()) } else { skip("only makes sense on stdio") }
     }
 
+    /// A folder where commands may start: the root, or else one that the server accepts.
+    pub fn needs_directory(&mut self) -> Checked<PathBuf> {
+        self.needs("directory", |arguments| &arguments.directory)?;
+        self.needs_root().or_else(|no_root| {
+            let folder = self.folder.dir.join("elsewhere");
+            std::fs::create_dir_all(&folder)?;
+            let (_, leader) = self.attempt(Call::new([]).directory(&folder))?;
+            leader.map(|_| folder).ok_or(no_root)
+        })
+    }
+
     pub fn needs_root(&self) -> Checked<PathBuf> {
         self.needs("directory", |arguments| &arguments.directory)?;
         let root = self.target.root(self.tool.arguments.probe_by_name);

@@ -15,6 +15,8 @@ use crate::{bell, timing};
 pub struct Generation {
     pub seed: u64,
     pub cases: usize,
+    /// Whether cases that wait for a minute are wanted.
+    pub slow: bool,
     /// One case to run in place of generated ones, as JSON.
     pub replay: Option<String>,
 }

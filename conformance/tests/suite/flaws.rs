@@ -34,6 +34,7 @@ fn trial(flaw: &str, checks: &[String]) -> Option<String> {
     let (name, style) = flaw.split_once('@').unwrap_or((flaw, "nezha"));
     let ran = finish_now(&mut match style {
         "http" => over_http(&words, &format!("--flaw {name}")),
+        "bare" => against_flawed(&words, &format!("--flaw {name}")),
         // Prose gets no config, so that its timeout and cap have to be inferred.
         "prose" => against_flawed(&words, &format!("--flaw {name} --style prose")),
         _ => against_flawed(&words, &format!("--flaw {name} --style {style} --config {{config}}")),
@@ -87,6 +88,22 @@ fn without_a_flaw_the_same_server_conforms() {
         .filter(|id| !id.starts_with("http/") && *id != "detach/multiplexers")
         .collect();
     assert_eq!(skipped, ["exec/shell-syntax", "timeout/default", "healthcheck/default-timeout"]);
+}
+
+#[test]
+fn with_no_known_root_a_directory_is_judged_only_if_the_server_accepts_it() {
+    let words = "run --json - --only confinement/directory-* --only snapshot/success";
+    let judged = |server| finish(&mut against_flawed(words, server)).exits(0).ids_with(&["pass"]);
+    let root = tempfile::tempdir().unwrap();
+    let config = root.path().join("config.json");
+    let source = serde_json::json!({"sources": {"a": {"connect": {"working_dir": root.path()}}}});
+    std::fs::write(&config, source.to_string()).unwrap();
+    let confined = format!("--config {}", config.display());
+    assert_eq!(judged(&confined), ["snapshot/success"]);
+    assert_eq!(
+        judged(""),
+        ["confinement/directory-used", "confinement/directory-missing", "snapshot/success"]
+    );
 }
 
 #[test]

@@ -92,7 +92,7 @@ const SIGNAL_DEATH: Row = Row {
 fn signal_death(lab: &mut Lab) -> Checked {
     for signal in [libc::SIGKILL, libc::SIGTERM, libc::SIGSEGV] {
         let outcome = lab.run(Call::new([out(), Signal(signal)]).replacing_shell())?;
-        require(!outcome.reads_as_success, format!("no success after signal {signal}"), outcome)?;
+        require(!outcome.claims_success(), format!("no success after signal {signal}"), outcome)?;
     }
     Ok(())
 }
