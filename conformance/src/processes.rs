@@ -51,6 +51,11 @@ impl Process {
         ["sh", "ash", "dash", "bash", "zsh", "ksh", "fish"].contains(&self.name.as_str())
     }
 
+    pub fn command_line(&self) -> String {
+        let words = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(&words).replace('\0', " ").trim_end().into()
+    }
+
     /// Its parent, its parent's parent and so on.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Self::find(self.parent), |process| Self::find(process.parent))

@@ -18,7 +18,13 @@ const KILLS_TREE: Row = Row {
 fn kills_tree(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new(family()))?;
     lab.server()?.client.cancel(running.ticket.id);
-    lab.gone(&lab.tree(&running), "the cancellation")
+    lab.gone(&lab.tree(&running), "the cancellation")?;
+    let running = lab.start(Call::new([Step::job("stubborn", [Ignore(libc::SIGTERM)]), Hold]))?;
+    lab.server()?.client.cancel(running.ticket.id);
+    // It may have the same grace before SIGKILL as after a timeout.
+    let is_over = || lab.tree(&running).iter().all(|seen| seen.ended.is_some()).then_some(());
+    lab.bell.within(timing::timeout_grace() - timing::promptly(), is_over);
+    lab.gone(&lab.tree(&running), "the cancellation and a grace")
 }
 
 const SILENT: Row = Row {

@@ -192,19 +192,24 @@ const ENV_GIVEN: Row = Row {
 
 fn env_given(lab: &mut Lab) -> Checked {
     const CONFIGURED: &str = "ZQ_CONFIGURED";
+    // Even a server that passes on few of its own variables passes on HOME.
+    const HOME: &str = "/zq-home";
     lab.needs("env", |arguments| &arguments.env)?;
     match lab.target.can_set("env") {
         true => lab.settings.configured_env = Some(json!({CONFIGURED: "by the config"})),
         false => lab.settings.server_env.push((CONFIGURED.into(), "at launch".into())),
     }
     let ours = |env: &BTreeMap<String, String>| -> BTreeMap<String, String> {
-        env.clone().into_iter().filter(|(name, _)| name.starts_with("ZQ_")).collect()
+        env.clone()
+            .into_iter()
+            .filter(|(name, value)| name.starts_with("ZQ_") || value == HOME)
+            .collect()
     };
     let usual = ours(&lab.observe(Call::new([]))?.1.facts.env);
     // A flawed server hands these to a shell, so none of them may do harm there.
     let value = "(zq[a-z]{1,6}|[ =\n\"'\\\\é😀]|\\$HOME){0,6}";
     let variables = proptest::collection::btree_map("ZQ_[A-Z0-9_]{1,6}", value, 1..4);
-    let edges = [(CONFIGURED, "by the call"), ("ZQ_EMPTY", "")]
+    let edges = [(CONFIGURED, "by the call"), ("ZQ_EMPTY", ""), ("HOME", HOME)]
         .map(|(name, value)| BTreeMap::from([(name.into(), value.into())]));
     lab.for_all(variables, edges, |lab, given| {
         let arrived = ours(&lab.observe_or_fail(Call::new([]).env(given.clone()))?.1.facts.env);

@@ -98,7 +98,7 @@ fn parallel(lab: &mut Lab) -> Checked {
     let longest = timing::short_timeout() * 2;
     let mut gate = Gate::shut(
         lab,
-        [longest * 3 / 4, longest, longest * 3 / 4, longest * 3 / 4].map(giving_up_after),
+        [longest * 3 / 4, longest, longest * 3 / 4, longest / 8].map(giving_up_after),
     )?;
     gate.gives_up_after(lab, longest)
 }

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::adapter::Form;
 use crate::launch::{Launched, Plumbing};
 use crate::probe::LEADER;
+use crate::probe::pattern::Pattern;
 use crate::processes;
 use crate::scratch::text_of;
 use crate::text::shell_word;
@@ -43,7 +44,8 @@ const ON_RETURN: Row = Row {
     id: "reaping/on-return",
     level: Must,
     tags: &[],
-    requirement: "After a normal exit, `&`, `nohup` and `disown` jobs are gone.",
+    requirement: "After the command ends, whatever its status or output, `&`, `nohup` and \
+                  `disown` jobs are gone.",
     why: "Forgotten background jobs pile up over a day's work.",
     fix: "Sweep the command's session after every exit, not only after a timeout.",
     check: on_return,
@@ -51,6 +53,7 @@ const ON_RETURN: Row = Row {
 
 fn on_return(lab: &mut Lab) -> Checked {
     reaped_on_return(lab, [Step::job("job", []), Step::job("nohup-job", [Ignore(libc::SIGHUP)])])?;
+    reaped_off_the_plain_path(lab)?;
     if lab.tool.arguments.form != Form::Shell {
         return Ok(());
     }
@@ -64,6 +67,20 @@ fn on_return(lab: &mut Lab) -> Checked {
     let job = lab.bell.within(timing::patience(), || lab.witness.named(&script, LEADER).pop());
     lab.release(&running)?;
     lab.gone(job.as_slice(), "the reply to `job &`")
+}
+
+/// A failure or a cut often leaves the server's code by an exception, past its clean-up.
+fn reaped_off_the_plain_path(lab: &mut Lab) -> Checked {
+    let cap = lab.cap(4096).filter(|cap| *cap <= 1 << 20);
+    let cut = cap.map(|cap| (Flood(Stream::Stdout, Pattern::ascii(cap * 2)), "a cut"));
+    let endings = [(Exit(1), "exit code 1"), (Signal(libc::SIGKILL), "death by a signal")];
+    endings.into_iter().chain(cut).try_for_each(|(ending, what)| {
+        let call = Call::new([Step::job("job", []), Hold, ending]);
+        let running = lab.start(call.cap(cap).replacing_shell())?;
+        running.leader.go_on(0);
+        lab.finish(&running)?;
+        lab.gone(&descendants(lab, &running), &format!("the reply to {what}"))
+    })
 }
 
 fn descendants(lab: &Lab, running: &Running) -> Vec<Seen> {
@@ -247,6 +264,7 @@ fn no_zombies(lab: &mut Lab) -> Checked {
     lab.short_timeout_at_launch();
     let server = lab.server_process()?;
     mixed_calls(lab, 2, 1)?;
+    cancelled_calls(lab, 1);
     let zombies = || {
         processes::table()
             .iter()
@@ -287,6 +305,16 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
     Ok(())
 }
 
+/// Stops at the first that is not killed: a server that mishandles them has rows of its own.
+fn cancelled_calls(lab: &mut Lab, count: usize) {
+    let cancel = |lab: &mut Lab| {
+        let running = lab.start(Call::new([Hold]).replacing_shell()).ok()?;
+        lab.server().ok()?.client.cancel(running.ticket.id);
+        lab.bell.within(timing::promptly(), || lab.witness.latest(&running.leader).ended)
+    };
+    (0..count).try_for_each(|_| cancel(lab).map(drop));
+}
+
 const NO_DESCRIPTOR_LEAK: Row = Row {
     id: "reaping/no-descriptor-leak",
     level: Should,
@@ -311,7 +339,12 @@ fn no_descriptor_leak(lab: &mut Lab) -> Checked {
     pause(timing::moment());
     let before = count()?;
     mixed_calls(lab, SLACK + 3, SLACK + 1)?;
-    let is_flat = || count().is_ok_and(|now| now <= before + SLACK).then_some(());
-    let flat = crate::bell::poll(timing::promptly() + timing::overtime(), is_flat);
-    require(flat.is_some(), format!("about {before} descriptors, as before"), count()?)
+    let stays_flat = |after: &str| {
+        let is_flat = || count().is_ok_and(|now| now <= before + SLACK).then_some(());
+        let flat = crate::bell::poll(timing::promptly() + timing::overtime(), is_flat);
+        require(flat.is_some(), format!("about {before} descriptors after {after}"), count()?)
+    };
+    stays_flat("mixed calls")?;
+    cancelled_calls(lab, 2 * SLACK + 1);
+    if server.is_alive() { stays_flat("cancelled calls") } else { Ok(()) }
 }

@@ -60,15 +60,24 @@ const BUDGET: Row = Row {
 fn budget(lab: &mut Lab) -> Checked {
     lab.fewer_cases(6);
     // The budget, and the attempt that succeeds if it is reached.
-    lab.for_all((1..=6usize, 1..=12usize), [(1, 12), (2, 12)], |lab, &(attempts, succeeds_at)| {
-        let subject = Subject::new(lab, [Hold, ExitAsTold], budget_of(attempts))?;
-        supervise(lab, &[&subject])?;
-        let expected = attempts.min(succeeds_at);
-        for attempt in 1..=expected {
-            subject.start(lab, attempt)?.go_on(u8::from(attempt != succeeds_at));
-        }
-        subject.starts_exactly(lab, expected, quiet())
-    })
+    lab.for_all(
+        (1..=6usize, 1..=12usize),
+        [(1, 12), (2, 12), (6, 12)],
+        |lab, &(attempts, succeeds_at)| {
+            let subject = Subject::new(lab, [Hold, ExitAsTold], budget_of(attempts))?;
+            supervise(lab, &[&subject])?;
+            let expected = attempts.min(succeeds_at);
+            for attempt in 1..=expected {
+                let failure = [1, 3, 255, 137, 127][(attempt - 1) % 5];
+                subject.start(lab, attempt)?.go_on(if attempt == succeeds_at {
+                    0
+                } else {
+                    failure
+                });
+            }
+            subject.starts_exactly(lab, expected, quiet())
+        },
+    )
 }
 
 const FOREVER: Row = Row {
@@ -125,9 +134,10 @@ const SIGNAL_DEATH: Row = Row {
 fn signal_death(lab: &mut Lab) -> Checked {
     let killed = Subject::new(lab, [Signal(libc::SIGKILL)], budget_of(0))?;
     let terminated = Subject::new(lab, [Signal(libc::SIGTERM)], budget_of(0))?;
-    supervise(lab, &[&killed, &terminated])?;
-    killed.starts_exactly(lab, 1, quiet())?;
-    terminated.starts_exactly(lab, 1, quiet())
+    let crashed = Subject::new(lab, [Signal(libc::SIGSEGV)], budget_of(0))?;
+    let subjects = [&killed, &terminated, &crashed];
+    supervise(lab, &subjects)?;
+    subjects.into_iter().try_for_each(|subject| subject.starts_exactly(lab, 1, quiet()))
 }
 
 const DELAY: Row = Row {

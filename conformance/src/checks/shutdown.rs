@@ -4,6 +4,7 @@ use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
 
 use super::prelude::*;
 use crate::processes::Process;
+use crate::witness::Seen;
 
 pub const ROWS: &[Row] = &[EXITS_ON_EOF, EOF_REAPS, SIGNAL_REAPS, KILL_REAPS];
 
@@ -47,9 +48,17 @@ const EOF_REAPS: Row = Row {
 
 fn eof_reaps(lab: &mut Lab) -> Checked {
     lab.needs_stdio()?;
-    let running = lab.start(Call::new(family()))?;
+    let trees = running_trees(lab, Call::new(family()))?;
     lab.server()?.close_stdin();
-    lab.gone(&lab.tree(&running), "EOF")
+    lab.gone(&trees, "EOF")
+}
+
+/// Two calls, if the server will run two, since it may remember only one.
+fn running_trees(lab: &mut Lab, call: Call) -> Checked<Vec<Seen>> {
+    let first = lab.start(call.clone())?;
+    let sent = lab.send(call)?;
+    let second = lab.await_start(&sent, timing::promptly() + timing::overtime()).ok().flatten();
+    Ok([first].iter().chain(&second).flat_map(|running| lab.tree(running)).collect())
 }
 
 const SIGNAL_REAPS: Row = Row {
@@ -65,13 +74,11 @@ const SIGNAL_REAPS: Row = Row {
 fn signal_reaps(lab: &mut Lab) -> Checked {
     for signal in [SIGINT, SIGTERM] {
         let server = lab.server_process()?;
-        let running = lab.start(Call::new([
-            Step::job("stubborn-child", [Ignore(libc::SIGTERM), Ignore(libc::SIGINT)]),
-            Hold,
-        ]))?;
+        let stubborn = Step::job("stubborn-child", [Ignore(libc::SIGTERM), Ignore(libc::SIGINT)]);
+        let trees = running_trees(lab, Call::new([stubborn, Hold]))?;
         server.signal(signal);
         exits_within(timing::timeout_grace(), &server, signal.as_str())?;
-        lab.gone(&lab.tree(&running), &format!("the server's exit on {signal}"))?;
+        lab.gone(&trees, &format!("the server's exit on {signal}"))?;
         lab.dismiss();
     }
     Ok(())
@@ -79,8 +86,8 @@ fn signal_reaps(lab: &mut Lab) -> Checked {
 
 pub fn exits_within(bound: Duration, server: &Process, event: &str) -> Checked {
     crate::bell::poll(bound, || (!server.is_alive()).then_some(())).ok_or_else(|| {
-        Basis::Lateness
-            .breach(format!("the server exits within {bound:?} of {event}"), "it is still running")
+        let observed = format!("its process, `{}`, is still running", server.command_line());
+        Basis::Lateness.breach(format!("the server exits within {bound:?} of {event}"), observed)
     })
 }
 

@@ -97,10 +97,10 @@ fn needs_cap(lab: &mut Lab, wanted: usize) -> Checked<usize> {
 
 /// Writes `text` so that one read spans the cap. Where a read happens to end would otherwise
 /// decide the verdict on a server that cuts chunk by chunk.
-fn across(cap: usize, text: String) -> Step {
+fn across(stream: Stream, cap: usize, text: String) -> Step {
     let offsets =
         [cap.saturating_sub(1000), cap + 3000].map(|offset| text.floor_char_boundary(offset));
-    Pieces(Stream::Stdout, text, offsets.into(), timing::moment())
+    Pieces(stream, text, offsets.into(), timing::moment())
 }
 
 /// For a property that would try the same few megabytes again and again.
@@ -217,17 +217,25 @@ const COUNTS_BYTES: Row = Row {
 
 fn counts_bytes(lab: &mut Lab) -> Checked {
     let cap = needs_cap(lab, SMALL_CAP)?;
-    // Over the cap in bytes and under it in characters, then over it in both.
-    [cap + cap / 4, cap * 2 + PROSE].into_iter().try_for_each(|bytes| {
-        let pattern = Pattern::wide(bytes);
-        let outcome = lab.run(Call::new([across(cap, pattern.text())]).cap(cap))?;
-        let kept = pattern.kept_in(&outcome.output(Stream::Stdout));
-        require(
-            kept.head + kept.tail <= cap,
-            format!("at most {cap} bytes of multi-byte text"),
-            kept,
-        )
-    })
+    let kept = |lab: &mut Lab, stream, pattern: Pattern| -> Checked<Kept> {
+        let outcome = lab.run(Call::new([across(stream, cap, pattern.text())]).cap(cap))?;
+        Ok(pattern.kept_in(&outcome.output(stream)))
+    };
+    for stream in Stream::BOTH {
+        // A measured cap is known for stdout alone.
+        if stream == Stream::Stderr
+            && kept(lab, stream, Pattern::ascii(cap + PROSE))?.at_least > cap
+        {
+            break;
+        }
+        // Over the cap in bytes and under it in characters, then over it in both.
+        for bytes in [cap + cap / 4, cap * 2 + PROSE] {
+            let kept = kept(lab, stream, Pattern::wide(bytes))?;
+            let expected = format!("at most {cap} bytes of multi-byte text on {stream}");
+            require(kept.at_least <= cap, expected, kept)?;
+        }
+    }
+    Ok(())
 }
 
 const WHOLE_CHARACTERS: Row = Row {
@@ -244,14 +252,18 @@ fn whole_characters(lab: &mut Lab) -> Checked {
     fewer_cases_if_large(lab);
     let edges = (0..4).map(|step| (1024 + 3 * step, step, step));
     lab.for_all((1024..8192usize, 0..32usize, 0..32usize), edges, |lab, &(wanted, lead, excess)| {
-        let cap = lab.cap(wanted);
+        let (cap, stream) = (lab.cap(wanted), Stream::BOTH[lead % 2]);
         // The lead moves the characters against a cap that cannot itself be moved.
         let text = format!("{}{}", "-".repeat(lead), "€😀".repeat(over(cap, excess) / 7));
         let outcome = lab.run(
-            Call::new([across(cap.unwrap_or(UNKNOWN_CAP), text.clone() + &"-".repeat(excess))])
-                .cap(cap),
+            Call::new([across(
+                stream,
+                cap.unwrap_or(UNKNOWN_CAP),
+                text.clone() + &"-".repeat(excess),
+            )])
+            .cap(cap),
         )?;
-        let output = outcome.output(Stream::Stdout);
+        let output = outcome.output(stream);
         if output.len() >= text.len() || !output.contains('€') {
             return skip("the output came back uncut, or not at all");
         }
@@ -260,7 +272,7 @@ fn whole_characters(lab: &mut Lab) -> Checked {
         let output =
             if text.len() > 32 << 10 { inner.replace_all(&output, "") } else { output.clone() };
         let broken = output.contains(char::REPLACEMENT_CHARACTER);
-        require(!broken, "only whole characters", "U+FFFD where the output was cut")
+        require(!broken, "only whole characters", format!("U+FFFD where {stream} was cut"))
     })
 }
 
@@ -349,8 +361,8 @@ fn flat_memory(lab: &mut Lab) -> Checked {
     let before =
         server.peak_memory().map_or_else(|| skip("the server's memory cannot be read"), Ok)?;
     let growth = || server.peak_memory().map(|peak| peak.saturating_sub(before));
-    let sent =
-        lab.send(Call::new([Deluge(Stream::Stdout, Pattern::ascii(1 << 20), 256)]).cap(cap))?;
+    let halves = Stream::BOTH.map(|stream| Deluge(stream, Pattern::ascii(1 << 20), 128));
+    let sent = lab.send(Call::new(halves).cap(cap))?;
     // No need to let a server that has already failed take a gigabyte.
     let is_over = || {
         (lab.has_answered(&sent) || growth().is_none_or(|growth| growth >= ALLOWED)).then_some(())

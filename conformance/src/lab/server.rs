@@ -11,7 +11,7 @@ use super::{Call, Evidence, Lab};
 use crate::adapter::{Parts, SetupCall, fill};
 use crate::bell::{self, Turnstile};
 use crate::launch::Launched;
-use crate::probe::Step;
+use crate::probe::{PROBE_NAME, Step};
 use crate::processes::{self, Process};
 use crate::scratch::text_of;
 use crate::text::excerpt;
@@ -308,8 +308,14 @@ impl Lab<'_> {
         let ancestors: Vec<Process> =
             probe.pid.and_then(Process::find).iter().flat_map(Process::ancestors).collect();
         let top = ancestors.iter().position(|process| Some(process.pid) == launched);
-        let candidates =
-            || ancestors[..top.map_or(0, |top| top + 1)].iter().filter(|process| eligible(process));
+        // Such as `timeout 60 sh -c COMMAND`.
+        let command = format!("{PROBE_NAME} {}", probe.script);
+        let wraps_the_command =
+            |it: &Process| it.command_line().replace('\'', "").contains(&command);
+        let candidates = || {
+            let below_launch = ancestors[..top.map_or(0, |top| top + 1)].iter();
+            below_launch.filter(|process| eligible(process) && !wraps_the_command(process))
+        };
         match candidates().find(|process| !process.is_shell()).or(candidates().next()) {
             Some(process) => Ok(process.clone()),
             None => skip("the server's process is not among the command's ancestors"),

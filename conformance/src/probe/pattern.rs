@@ -22,6 +22,8 @@ pub struct Pattern {
 pub struct Kept {
     pub head: usize,
     pub tail: usize,
+    /// Head and tail together, less the white space at the cut, which may be a marker's.
+    pub at_least: usize,
     pub whole: bool,
     /// Whether it also holds a piece that belongs to neither the head nor the tail.
     pub stray: bool,
@@ -53,7 +55,8 @@ impl Pattern {
     pub fn kept_in(self, returned: &str) -> Kept {
         let written = self.text();
         if returned.contains(&written) {
-            return Kept { head: written.len(), tail: 0, whole: true, stray: false };
+            let head = written.len();
+            return Kept { head, tail: 0, at_least: head, whole: true, stray: false };
         }
         let head = returned.find(START).map_or(0, |at| {
             let same = returned[at..].bytes().zip(written.bytes()).take_while(|(a, b)| a == b);
@@ -66,13 +69,15 @@ impl Pattern {
         });
         // Prose may show the same head or tail twice.
         let mut rest = returned.to_owned();
-        for piece in [&written[..head], &written[written.len() - tail..]] {
+        let (first, last) = (&written[..head], &written[written.len() - tail..]);
+        for piece in [first, last] {
             if !piece.is_empty() {
                 rest = rest.replace(piece, "");
             }
         }
         let stray = regex!("zq[0-9]{7}").is_match(&rest) || head + tail > written.len();
-        Kept { head, tail, whole: false, stray }
+        let at_least = first.trim_end().len() + last.trim_start().len();
+        Kept { head, tail, at_least, whole: false, stray }
     }
 }
 
@@ -99,6 +104,13 @@ mod tests {
             assert_eq!(Pattern::wide(bytes).text().len(), bytes);
             assert_eq!(Pattern::ascii(bytes).text().len(), bytes);
         }
+    }
+
+    #[test]
+    fn a_markers_line_ends_are_not_counted_as_output() {
+        let (pattern, text) = (Pattern::ascii(1024), Pattern::ascii(1024).text());
+        let kept = pattern.kept_in(&format!("{}\n[cut]\n{}", &text[..127], &text[896..]));
+        assert_eq!(kept.at_least, 127 + 128);
     }
 
     #[test]

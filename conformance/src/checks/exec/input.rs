@@ -166,18 +166,27 @@ const STDIN_ABSENT: Row = Row {
     id: "exec/stdin-absent",
     level: Must,
     tags: &[],
-    requirement: "With no stdin given, a read sees EOF at once.",
+    requirement: "With no stdin given, or an empty one, a read sees EOF at once.",
     why: "Otherwise `cat` or a prompt waits until the timeout, or for ever.",
     fix: "Give the command `/dev/null`, or a pipe that is already closed.",
     check: stdin_absent,
 };
 
 fn stdin_absent(lab: &mut Lab) -> Checked {
-    let running = lab.start(Call::new([Hold, PeekStdin]))?;
+    let call = Call::new([Hold, PeekStdin]);
+    sees_eof(lab, call.clone(), "no stdin")?;
+    match lab.tool.arguments.stdin {
+        Some(_) => sees_eof(lab, call.stdin(""), "an empty stdin"),
+        None => Ok(()),
+    }
+}
+
+fn sees_eof(lab: &mut Lab, call: Call, given: &str) -> Checked {
+    let (running, expected) = (lab.start(call)?, format!("EOF at once with {given}"));
     running.leader.go_on(0);
     match lab.bell.within(timing::promptly(), || lab.witness.latest(&running.leader).stdin) {
-        Some(read) => require(read.length == 0, "EOF", read),
-        None => Err(Basis::Lateness.breach("EOF at once", "the read blocks")),
+        Some(read) => require(read.length == 0, expected, read),
+        None => Err(Basis::Lateness.breach(expected, "the read blocks")),
     }
 }
 
