@@ -264,17 +264,21 @@ fn no_zombies(lab: &mut Lab) -> Checked {
     lab.short_timeout_at_launch();
     let server = lab.server_process()?;
     mixed_calls(lab, 2, 1)?;
-    cancelled_calls(lab, 1);
     let zombies = || {
         processes::table()
             .iter()
             .filter(|process| process.parent == server.pid && process.is_zombie)
             .count()
     };
-    let cleared = crate::bell::poll(timing::promptly() + timing::overtime(), || {
-        (zombies() == 0).then_some(())
-    });
-    require(cleared.is_some(), "no zombie children", format!("{} of them", zombies()))
+    let are_cleared = |after: &str| {
+        let cleared = crate::bell::poll(timing::promptly() + timing::overtime(), || {
+            (zombies() == 0).then_some(())
+        });
+        let expected = format!("no zombie children after {after}");
+        require(cleared.is_some(), expected, format!("{} of them", zombies()))
+    };
+    are_cleared("mixed calls")?;
+    if cancels_calls(lab, 1) { are_cleared("a cancelled call") } else { Ok(()) }
 }
 
 /// Calls that end in every way, after which none of their processes is left.
@@ -305,14 +309,14 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
     Ok(())
 }
 
-/// Stops at the first that is not killed: a server that mishandles them has rows of its own.
-fn cancelled_calls(lab: &mut Lab, count: usize) {
+/// Whether the server killed each of them. One that does not has rows of its own.
+fn cancels_calls(lab: &mut Lab, count: usize) -> bool {
     let cancel = |lab: &mut Lab| {
         let running = lab.start(Call::new([Hold]).replacing_shell()).ok()?;
         lab.server().ok()?.client.cancel(running.ticket.id);
         lab.bell.within(timing::promptly(), || lab.witness.latest(&running.leader).ended)
     };
-    (0..count).try_for_each(|_| cancel(lab).map(drop));
+    (0..count).all(|_| cancel(lab).is_some())
 }
 
 const NO_DESCRIPTOR_LEAK: Row = Row {
@@ -345,6 +349,8 @@ fn no_descriptor_leak(lab: &mut Lab) -> Checked {
         require(flat.is_some(), format!("about {before} descriptors after {after}"), count()?)
     };
     stays_flat("mixed calls")?;
-    cancelled_calls(lab, 2 * SLACK + 1);
-    if server.is_alive() { stays_flat("cancelled calls") } else { Ok(()) }
+    if !cancels_calls(lab, 2 * SLACK + 1) {
+        return Ok(());
+    }
+    stays_flat("cancelled calls").or_else(|stop| if server.is_alive() { Err(stop) } else { Ok(()) })
 }
