@@ -22,8 +22,7 @@ fn kills_tree(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([Step::job("stubborn", [Ignore(libc::SIGTERM)]), Hold]))?;
     lab.server()?.client.cancel(running.ticket.id);
     // It may have the same grace before SIGKILL as after a timeout.
-    let is_over = || lab.tree(&running).iter().all(|seen| seen.ended.is_some()).then_some(());
-    lab.bell.within(timing::timeout_grace() - timing::promptly(), is_over);
+    lab.await_ends(&lab.tree(&running), timing::timeout_grace() - timing::promptly());
     lab.gone(&lab.tree(&running), "the cancellation and a grace")
 }
 

@@ -60,24 +60,16 @@ const BUDGET: Row = Row {
 fn budget(lab: &mut Lab) -> Checked {
     lab.fewer_cases(6);
     // The budget, and the attempt that succeeds if it is reached.
-    lab.for_all(
-        (1..=6usize, 1..=12usize),
-        [(1, 12), (2, 12), (6, 12)],
-        |lab, &(attempts, succeeds_at)| {
-            let subject = Subject::new(lab, [Hold, ExitAsTold], budget_of(attempts))?;
-            supervise(lab, &[&subject])?;
-            let expected = attempts.min(succeeds_at);
-            for attempt in 1..=expected {
-                let failure = [1, 3, 255, 137, 127][(attempt - 1) % 5];
-                subject.start(lab, attempt)?.go_on(if attempt == succeeds_at {
-                    0
-                } else {
-                    failure
-                });
-            }
-            subject.starts_exactly(lab, expected, quiet())
-        },
-    )
+    let edges = [(1, 12), (2, 12), (6, 12)];
+    lab.for_all((1..=6usize, 1..=12usize), edges, |lab, &(attempts, succeeds_at)| {
+        let subject = Subject::new(lab, [Hold, ExitAsTold], budget_of(attempts))?;
+        supervise(lab, &[&subject])?;
+        let expected = attempts.min(succeeds_at);
+        for (attempt, failure) in (1..=expected).zip([1, 3, 255, 137, 127].into_iter().cycle()) {
+            subject.start(lab, attempt)?.go_on(if attempt == succeeds_at { 0 } else { failure });
+        }
+        subject.starts_exactly(lab, expected, quiet())
+    })
 }
 
 const FOREVER: Row = Row {

@@ -57,14 +57,17 @@ fn fires(lab: &mut Lab) -> Checked {
     ends_in_time(lab, Call::new([Hold]))?;
     // A timer that runs slow is still within the grace of a short timeout.
     let timeout = lab.timeout(timing::short_timeout() * 3)?;
-    let running = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
-    lab.expire(&running, timeout)?;
+    let (running, _) = time_out_after(lab, Call::new([Hold]), timeout)?;
     lab.gone(&[running.leader], "the reply")
 }
 
 /// Lets a call run into a short timeout.
 fn time_out(lab: &mut Lab, call: Call) -> Checked<(Running, Outcome)> {
     let timeout = lab.short_timeout()?;
+    time_out_after(lab, call, timeout)
+}
+
+fn time_out_after(lab: &mut Lab, call: Call, timeout: Duration) -> Checked<(Running, Outcome)> {
     let running = lab.start(call.timeout(timeout).replacing_shell())?;
     let outcome = lab.expire(&running, timeout)?;
     Ok((running, outcome))

@@ -255,14 +255,8 @@ fn whole_characters(lab: &mut Lab) -> Checked {
         let (cap, stream) = (lab.cap(wanted), Stream::BOTH[lead % 2]);
         // The lead moves the characters against a cap that cannot itself be moved.
         let text = format!("{}{}", "-".repeat(lead), "€😀".repeat(over(cap, excess) / 7));
-        let outcome = lab.run(
-            Call::new([across(
-                stream,
-                cap.unwrap_or(UNKNOWN_CAP),
-                text.clone() + &"-".repeat(excess),
-            )])
-            .cap(cap),
-        )?;
+        let write = across(stream, cap.unwrap_or(UNKNOWN_CAP), text.clone() + &"-".repeat(excess));
+        let outcome = lab.run(Call::new([write]).cap(cap))?;
         let output = outcome.output(stream);
         if output.len() >= text.len() || !output.contains('€') {
             return skip("the output came back uncut, or not at all");

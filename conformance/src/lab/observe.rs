@@ -32,6 +32,13 @@ impl Lab<'_> {
         self.bell.within(timing::promptly(), over).is_some_and(|seen| seen.said_goodbye)
     }
 
+    /// Waits up to `limit` for all of `processes` to end, and judges nothing.
+    pub fn await_ends(&self, processes: &[Seen], limit: Duration) {
+        self.bell.within(limit, || {
+            self.latest(processes).iter().all(|seen| seen.ended.is_some()).then_some(())
+        });
+    }
+
     /// Requires that `processes` are killed promptly from now, which is just after `event`.
     ///
     /// It watches on past the bound: late may be load, but never is a leak.
@@ -41,9 +48,7 @@ impl Lab<'_> {
         }
         let (since, bound) = (Instant::now(), timing::promptly());
         let watch = if self.hurried { timing::moment() * 2 } else { bound + timing::overtime() };
-        self.bell.within(watch, || {
-            self.latest(processes).iter().all(|seen| seen.ended.is_some()).then_some(())
-        });
+        self.await_ends(processes, watch);
         let processes = self.latest(processes);
         let expected = format!("{} gone within {bound:?} of {event}", names(&processes));
         let alive: Vec<Seen> =
