@@ -30,7 +30,7 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        hash=$(find Cargo.* conformance reference/server fixtures -type f -exec shasum {} + | sort | shasum)
+        hash=$(find Cargo.* conformance reference/common reference/server fixtures -type f -exec shasum {} + | sort | shasum)
         echo "hash=${hash%% *}" >>"$GITHUB_OUTPUT"
     - id: cache
       uses: actions/cache@v4

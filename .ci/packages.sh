@@ -21,13 +21,14 @@ works() {
 }
 
 rm -rf "$CARGO_TARGET_DIR/package"
-cargo package --quiet --locked --no-verify --allow-dirty -p shellproof-server -p shellproof
+cargo package --quiet --locked --no-verify --allow-dirty -p shellproof-common -p shellproof-server -p shellproof
 for crate in "$CARGO_TARGET_DIR"/package/*.crate; do tar -xmzf "$crate" -C "$work"; done
-server=$(echo "$work"/shellproof-server-[0-9]*)
-cargo install --quiet --debug --locked --root "$work/packaged" --path "$server"
-# Until the server is published, the harness must be told where to find it.
+# Until our crates are published, cargo must be told where to find them.
+patch() { echo "patch.crates-io.$1.path='$(echo "$work/$1"-[0-9]*)'"; }
+cargo install --quiet --debug --locked --root "$work/packaged" --path "$work"/shellproof-server-[0-9]* \
+  --config "$(patch shellproof-common)"
 cargo install --quiet --debug --locked --root "$work/packaged" --path "$work"/shellproof-[0-9]* \
-  --config "patch.crates-io.shellproof-server.path='$server'"
+  --config "$(patch shellproof-common)" --config "$(patch shellproof-server)"
 works "$work/packaged"
 
 cargo install --quiet --debug --locked --root "$work/git" --git "file://$repository" \

@@ -9,7 +9,6 @@ mod environment;
 mod failure;
 mod fleet;
 mod http;
-mod log;
 mod service;
 mod token;
 mod tools;
@@ -24,9 +23,11 @@ use clap::Parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::sys::socket::{Backlog, listen};
+use shellproof_common::log;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tracing_subscriber::filter::Targets;
 
 use crate::audit::Audit;
 use crate::config::Config;
@@ -78,7 +79,8 @@ fn start(arguments: Arguments, token: Option<OsString>) -> anyhow::Result<()> {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(WANTED_DESCRIPTORS).min(hard), hard);
     }
-    log::install();
+    // `RUST_LOG` has no say: rmcp's own traces hold whole requests, with their env and stdin.
+    log::install(Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::INFO));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(&address, config));
     // A write to a stalled disk cannot be interrupted: do not wait for it.

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use crate::audit::Audit;
 use crate::failure::{Failure, Kind};
 use crate::fleet::{Fleet, Progress, Reply, Ticket};
-use crate::http::Sessions;
+use crate::http::{LargeArguments, Sessions};
 use crate::token::Token;
 use crate::tools::{Exec, Summary, schema};
 
@@ -152,7 +152,8 @@ impl ServerHandler for Router {
             "list_servers" => Ok(self.list_servers().into()),
             // Listed without the dot, which several hosts reject.
             "exec" | "server.exec" => {
-                match self.exec(call.arguments.unwrap_or_default(), &context).await {
+                let large = context.extensions.get().and_then(LargeArguments::take_from);
+                match self.exec(large.or(call.arguments).unwrap_or_default(), &context).await {
                     Reply::Result(result) => Ok(result.into()),
                     Reply::Error(error) => Err(error),
                     Reply::Failure(failure) => Ok(CallToolResult::from(failure).into()),

@@ -1,6 +1,7 @@
 //! The config's `before` commands: supervision, restart budgets and the healthcheck gate.
 
 use std::io;
+use std::net::ToSocketAddrs;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -86,7 +87,7 @@ async fn run_once(
 async fn forward(output: Output) {
     let mut bytes = Vec::new();
     while output.next(|read| bytes.extend_from_slice(read)).await {
-        crate::log::forward(std::mem::take(&mut bytes)).await;
+        shellproof_common::log::forward(std::mem::take(&mut bytes)).await;
     }
 }
 
@@ -94,8 +95,7 @@ async fn await_health(check: Healthcheck, shutdown: CancellationToken) {
     let (tcp, interval) = (check.tcp.0.as_str(), check.interval());
     let dial = async {
         loop {
-            match timeout(interval, TcpStream::connect(tcp)).await.unwrap_or_else(|e| Err(e.into()))
-            {
+            match timeout(interval, connect(tcp)).await.unwrap_or_else(|late| Err(late.into())) {
                 Ok(_) => return,
                 Err(error) => debug!(tcp, %error, "healthcheck failed; retrying"),
             }
@@ -107,4 +107,13 @@ async fn await_health(check: Healthcheck, shutdown: CancellationToken) {
         Some(Err(_)) => error!(tcp, timeout = ?check.timeout(), "healthcheck timed out"),
         None => error!(tcp, "healthcheck cancelled"),
     }
+}
+
+/// Looks the name up on a thread of our own, since tokio panics if it cannot start one.
+async fn connect(tcp: &str) -> io::Result<TcpStream> {
+    let (found, addresses) = tokio::sync::oneshot::channel();
+    let tcp = tcp.to_owned();
+    std::thread::Builder::new().spawn(move || drop(found.send(tcp.to_socket_addrs())))?;
+    let addresses = addresses.await.map_err(io::Error::other)??;
+    TcpStream::connect(addresses.as_slice()).await
 }

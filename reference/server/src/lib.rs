@@ -7,7 +7,6 @@ mod before;
 mod call;
 mod capture;
 mod config;
-mod log;
 mod process;
 mod root;
 mod service;
@@ -22,8 +21,10 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Parser;
 use rmcp::ServiceExt;
+use shellproof_common::log;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tracing_subscriber::filter::Targets;
 
 use crate::config::Config;
 use crate::process::{Engine, Guardian};
@@ -80,9 +81,22 @@ fn start(arguments: Arguments) -> anyhow::Result<()> {
 
     process::prepare_this_process();
     let guardian = Guardian::start().context("cannot start the guardian process")?;
-    log::install();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(config, root, guardian));
+    let chosen = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
+    log::install(
+        chosen.unwrap_or(Targets::new().with_target("shellproof_server", tracing::Level::INFO)),
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        // Under a process limit, a thread that serves a terminal or a file may not come back.
+        .thread_keep_alive(Duration::MAX)
+        .enable_all()
+        .build()?;
+    // Not on the main thread, whose list of children is then one of orphans alone.
+    let served = std::thread::scope(|scope| {
+        let serving = || runtime.block_on(serve(config, root, guardian));
+        let thread = std::thread::Builder::new().spawn_scoped(scope, serving);
+        let joined = thread.context("cannot start a thread")?.join();
+        joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
     // A read of a terminal, or a name lookup, cannot be interrupted: do not wait for it.
     runtime.shutdown_background();
     log::flush();
@@ -91,7 +105,7 @@ fn start(arguments: Arguments) -> anyhow::Result<()> {
 
 async fn serve(config: Config, root: Root, guardian: Guardian) -> anyhow::Result<()> {
     let shutdown = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in process::SHUTDOWN_SIGNALS.map(|signal| SignalKind::from_raw(signal as i32)) {
         let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
         tokio::spawn(async move {
             signals.recv().await;
@@ -101,7 +115,8 @@ async fn serve(config: Config, root: Root, guardian: Guardian) -> anyhow::Result
 
     let engine = Engine::start(guardian)?;
     let (transport, writer) = transport::stdio(shutdown.clone())?;
-    let service = service::Shell::start(config, root, engine.clone(), shutdown.clone());
+    let backlog = transport.backlog();
+    let service = service::Shell::start(config, root, engine.clone(), backlog, shutdown.clone());
     let serving = tokio::spawn({
         let shutdown = shutdown.clone().drop_guard();
         async move {

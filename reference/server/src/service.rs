@@ -23,9 +23,12 @@ use crate::config::Config;
 use crate::process::Engine;
 use crate::root::Root;
 use crate::tools::{Dialect, Request, result};
+use crate::transport::Backlog;
 
 pub const MAX_CALLS_IN_FLIGHT: usize = 512;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// With no more output than this, even the replies to all calls in flight are small.
+const SMALL_OUTPUT: u64 = 4096;
 
 pub struct Shell {
     config: Config,
@@ -34,6 +37,7 @@ pub struct Shell {
     root: Arc<Root>,
     engine: Arc<Engine>,
     places: Semaphore,
+    backlog: Backlog,
     /// Fires when the healthchecks are over.
     gate: CancellationToken,
     shutdown: CancellationToken,
@@ -44,12 +48,13 @@ impl Shell {
         config: Config,
         root: Root,
         engine: Arc<Engine>,
+        backlog: Backlog,
         shutdown: CancellationToken,
     ) -> Self {
         let root = Arc::new(root);
         let gate = crate::before::start(&config.before, &engine, &root, &shutdown);
         let (env, places) = (config.connect.environment(), Semaphore::new(MAX_CALLS_IN_FLIGHT));
-        Self { config, env, root, engine, places, gate, shutdown }
+        Self { config, env, root, engine, places, backlog, gate, shutdown }
     }
 
     /// An `Err` is a refusal: nothing ran, or nobody waits for the result.
@@ -85,13 +90,21 @@ impl Shell {
         }
         let (argv, stdin) = (&request.argv, request.stdin.as_bytes());
         let command = Command { argv, env: &env, directory: directory.as_fd(), stdin };
-        match call::run(&self.engine, command, request.timeout, request.cap, stopped()).await {
-            Ok(_) if self.shutdown.is_cancelled() => {
-                bail!("the server is shutting down; the command was stopped")
+        let ran = call::run(&self.engine, command, request.timeout, request.cap, stopped()).await;
+        let finished = match ran {
+            Ok(finished) => finished,
+            Err(error) => return Ok(result::failed_start(&request, &error)),
+        };
+        if finished.stdout.total() + finished.stderr.total() > SMALL_OUTPUT {
+            tokio::select! {
+                () = self.backlog.turn_to_reply() => {}
+                () = stopped() => {}
             }
-            Ok(finished) => Ok(result::finished(&request, &finished)),
-            Err(error) => Ok(result::failed_start(&request, &error)),
         }
+        if self.shutdown.is_cancelled() || cancelled.is_cancelled() {
+            bail!("the server is shutting down; the command was stopped");
+        }
+        Ok(result::finished(&request, &finished))
     }
 }
 

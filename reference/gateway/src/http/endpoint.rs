@@ -3,17 +3,18 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::{HeaderMap, Method, Request, StatusCode};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use shellproof_common::json::MAX_REQUEST_BYTES;
 
+use super::body;
 use super::sessions::{MAX_SESSIONS_PER_TOKEN, Sessions};
 use crate::audit::Audit;
 use crate::config::Allowed;
@@ -22,9 +23,6 @@ use crate::service::Router;
 use crate::token::{self, Token};
 
 pub const PATH: &str = "/mcp";
-/// The same as shellproof-server's limit on a request.
-const MAX_BODY_BYTES: usize = 16 << 20;
-const BODY_PATIENCE: Duration = Duration::from_secs(60);
 const AUDITED_STATUSES: [StatusCode; 4] = [
     StatusCode::UNAUTHORIZED,
     StatusCode::FORBIDDEN,
@@ -57,7 +55,7 @@ impl Endpoint {
             .with_allowed_hosts(allowed.hosts)
             .with_allowed_origins(allowed.origins)
             .enforce_origin_validation()
-            .with_max_request_body_bytes(MAX_BODY_BYTES)
+            .with_max_request_body_bytes(MAX_REQUEST_BYTES)
             .with_json_response(true)
             .with_sse_retry(None);
         let tenant = |token: Token| {
@@ -105,8 +103,8 @@ impl Endpoint {
 
 impl Tenant {
     async fn respond(&self, request: Request<Incoming>) -> Response {
-        let (head, body) = request.into_parts();
-        let body = match read_body(body).await {
+        let (mut head, body) = request.into_parts();
+        let body = match body::read(&mut head, body).await {
             Ok(body) => body,
             Err((status, reason)) => return refusal(status, reason),
         };
@@ -125,24 +123,6 @@ impl Tenant {
             return refusal(StatusCode::TOO_MANY_REQUESTS, reason);
         }
         response
-    }
-}
-
-async fn read_body(body: Incoming) -> Result<Bytes, (StatusCode, String)> {
-    let too_large = || {
-        let reason = format!("the request is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
-        (StatusCode::PAYLOAD_TOO_LARGE, reason)
-    };
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(BODY_PATIENCE, Limited::new(body, MAX_BODY_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
-        Err(_) => {
-            Err((StatusCode::REQUEST_TIMEOUT, format!("the body took over {BODY_PATIENCE:?}")))
-        }
     }
 }
 

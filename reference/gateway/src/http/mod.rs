@@ -1,5 +1,6 @@
 //! Accepts connections, bounds them, and closes them so that a refusal is heard.
 
+mod body;
 mod endpoint;
 mod sessions;
 
@@ -18,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::body::LargeArguments;
 pub use self::endpoint::{Endpoint, PATH};
 pub use self::sessions::Sessions;
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use rmcp::model::JsonObject;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use shellproof_common::json::check_values;
 
 use crate::config::{ServerId, suggestion};
 use crate::failure::{Failure, Kind};
@@ -98,7 +99,10 @@ fn decode<T: DeserializeOwned>(
 ) -> Result<Option<T>, Failure> {
     match given(arguments, field) {
         None => Ok(None),
-        Some(Value::String(json)) => serde_json::from_str(json),
+        Some(Value::String(json)) => {
+            check_values(json.as_bytes()).map_err(|limit| invalid(format!("{field}: {limit}")))?;
+            serde_json::from_str(json)
+        }
         Some(value) => serde::Deserialize::deserialize(value),
     }
     .map_err(|_| invalid(format!("{field}: expected {expected}")))

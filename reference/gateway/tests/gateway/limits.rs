@@ -24,6 +24,28 @@ fn the_body_is_bounded_with_or_without_a_length() {
 }
 
 #[test]
+fn a_request_of_tiny_values_is_refused_in_under_64_mib() {
+    for era in Era::BOTH {
+        let gateway = Gateway::with([local()]);
+        let client = gateway.client(era);
+        let with_args = |args: String| {
+            let mut request = client.tool("exec", json!({"server_id": 1, "cmd": "x", "args": 777}));
+            request.body = request.body.replace("777", &args);
+            request.send().response()
+        };
+        let mut response = with_args(format!("[{}0]", r#"{"":0},"#.repeat(2_390_000)));
+        assert_eq!(response.status, 413);
+        assert!(response.text().contains("50000 values"));
+        let in_a_string = with_args(format!(r#""[{}0]""#, r#"\"a\","#.repeat(2_000_000)));
+        assert!(in_a_string.result().to_string().contains("50000 values"));
+        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let kib: usize = peak.trim_end_matches("kB").trim().parse().unwrap();
+        assert!(kib < 64 << 10, "{kib} KiB");
+    }
+}
+
+#[test]
 fn malformed_requests_are_refused() {
     let gateway = Gateway::with([local()]);
     let client = gateway.client(Era::Stateless);

@@ -3,73 +3,81 @@
 //! It sleeps on a pipe that only the server holds open. The sessions to kill stand in memory
 //! that the two share, so a call costs no message and no wake-up.
 
-use std::fs::File;
-use std::io::{self, PipeWriter, Read};
-use std::sync::Mutex;
+use std::io::{self, PipeReader, PipeWriter};
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::waitpid;
-use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, setsid};
+use nix::unistd::{Pid, dup2_stdin, setsid};
 
 use super::{platform, sys};
 
 /// A call lets go of its session only after its reply, when the next may already have begun.
 const SLOTS: usize = 2 * crate::service::MAX_CALLS_IN_FLIGHT + crate::config::MAX_BEFORE_COMMANDS;
-const FREE: i32 = 0;
+pub(super) const FREE: i32 = 0;
 const KILL_ROUNDS: usize = 100;
 const KILL_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Guardian {
-    pid: Pid,
-    lifeline: Mutex<Option<PipeWriter>>,
     sessions: &'static [AtomicI32],
+    /// Absent from the moment that it is reaped, so its id is never stale.
+    process: Option<(Pid, PipeWriter)>,
 }
 
 impl Guardian {
-    /// Forks, so the process must still have a single thread.
     pub fn start() -> io::Result<Self> {
-        let sessions = sys::shared_table(SLOTS)?;
-        let (mut reader, writer) = io::pipe()?;
-        let Some(pid) = sys::fork()? else {
-            drop(writer);
-            leave_the_server();
-            let _ = reader.read_to_end(&mut Vec::new());
-            kill_sessions(sessions);
-            std::process::exit(0);
-        };
-        Ok(Self { pid, lifeline: Mutex::new(Some(writer)), sessions })
+        let mut guardian = Self { sessions: sys::shared_table(SLOTS)?, process: None };
+        guardian.keep_running()?;
+        Ok(guardian)
     }
 
-    pub(super) fn watch(&self, leader: Pid) {
-        self.replace(FREE, leader.as_raw());
+    /// Starts the process, unless it is there.
+    pub(super) fn keep_running(&mut self) -> io::Result<()> {
+        if self.process.is_none() {
+            let (reader, lifeline) = io::pipe()?;
+            let Some(pid) = sys::fork()? else { guard(reader, self.sessions) };
+            self.process = Some((pid, lifeline));
+        }
+        Ok(())
     }
 
-    pub(super) fn forget(&self, leader: Pid) {
-        self.replace(leader.as_raw(), FREE);
+    /// Where the id of the next command must be written. No command starts unguarded.
+    pub(super) fn free_slot(&mut self) -> io::Result<&'static AtomicI32> {
+        self.keep_running()?;
+        let free = self.sessions.iter().find(|slot| slot.load(SeqCst) == FREE);
+        free.ok_or_else(|| io::Error::other("too many commands are running"))
     }
 
-    fn replace(&self, old: i32, new: i32) {
-        if let Some(slot) = self.sessions.iter().find(|slot| slot.load(SeqCst) == old) {
-            slot.store(new, SeqCst);
+    pub(super) fn note_reaped(&mut self, child: Pid) {
+        if self.process.take_if(|(pid, _)| *pid == child).is_some() {
+            tracing::error!(pid = child.as_raw(), "the guardian died; starting another");
         }
     }
 
-    pub(super) fn dismiss(&self) {
-        drop(self.lifeline.lock().map(|mut lifeline| lifeline.take()));
-        let _ = waitpid(self.pid, None);
+    /// By SIGKILL, which also ends one that somebody has stopped.
+    pub(super) fn dismiss(&mut self) {
+        if let Some((pid, _lifeline)) = self.process.take() {
+            let _ = kill(pid, Signal::SIGKILL);
+            let _ = waitpid(pid, None);
+        }
     }
 }
 
-/// Gets out of reach of signals meant for the server, and lets the host see EOF when it dies.
-fn leave_the_server() {
+/// The guardian's whole life. It may be forked from several threads, so it must not log.
+fn guard(lifeline: PipeReader, sessions: &[AtomicI32]) -> ! {
+    // Out of reach of signals meant for the server.
     let _ = SigSet::all().thread_set_mask();
     let _ = setsid();
     platform::rename_this_process(c"shellproof-ward");
-    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
-        let _ = (dup2_stdin(&null), dup2_stdout(&null), dup2_stderr(&null));
+    // The host, and each command, must see EOF when the server closes its end.
+    if dup2_stdin(lifeline).is_ok() {
+        sys::close_all_but_stdin();
+        if sys::await_eof_on_stdin() {
+            kill_sessions(sessions);
+        }
     }
+    sys::exit_at_once()
 }
 
 fn kill_sessions(table: &[AtomicI32]) {

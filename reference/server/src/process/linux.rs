@@ -11,15 +11,14 @@ use nix::fcntl::OFlag;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
-use nix::unistd::{Pid, getpid};
+use nix::unistd::{Pid, getpid, getsid};
 use tokio::io::unix::AsyncFd;
 use tokio::net::unix::pipe::Receiver;
 
-use super::{Member, sys};
+use super::{Member, State, sys};
 
 /// Needs no permission to read the directory, just like `cd`.
 pub const DIRECTORY_HANDLE: OFlag = OFlag::O_PATH;
-const WALKS: usize = 4;
 const LONGEST_LIST_ENTRY: usize = "4194304 ".len();
 
 pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
@@ -31,7 +30,8 @@ pub fn rename_this_process(name: &CStr) {
 }
 
 pub struct Children {
-    /// The kernel's list of them, held open because every call reads it.
+    /// The main thread's children, held open because every call reads them. The kernel gives
+    /// orphans to that thread, and we start commands from another, so the list stays short.
     list: Option<File>,
     /// SIGCHLD as a descriptor: a handler would run between every exit and its reply.
     exits: Receiver,
@@ -39,14 +39,13 @@ pub struct Children {
 
 impl Children {
     /// From now on a descendant whose parent dies becomes our child, and so stays in sight.
-    /// Call it before a second thread exists, so that all of them block SIGCHLD.
     pub fn adopt_orphans() -> io::Result<Self> {
         let signal = SigSet::from(Signal::SIGCHLD);
-        signal.thread_block()?;
         let exits = SignalFd::with_flags(&signal, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        let list = File::open(format!("/proc/{0}/task/{0}/children", getpid())).ok();
-        // Without the list we could not reap what we adopt.
-        let list = list.filter(|_| prctl::set_child_subreaper(true).is_ok());
+        let adopts = prctl::set_child_subreaper(true).is_ok();
+        let list = check_proc()
+            .and_then(|()| File::open(format!("/proc/self/task/{}/children", getpid())));
+        let list = list.ok().filter(|_| adopts);
         Ok(Self { list, exits: Receiver::from_owned_fd_unchecked(exits.into())? })
     }
 
@@ -88,51 +87,57 @@ impl ExitWatch {
     }
 }
 
-/// The members of `session` among `roots` and their descendants.
-///
-/// It looks inside detached subtrees too: a member's parent may have detached after forking it.
-pub fn members_below(
-    session: Pid,
-    roots: impl Fn() -> io::Result<Vec<Pid>>,
-) -> io::Result<Vec<Member>> {
-    let mut previous = Vec::new();
-    // A process whose parent dies during the walk moves to a list that we have already read, so
-    // "nobody" counts only when two walks agree.
-    for _ in 0..WALKS {
-        let (mut members, mut visited, mut queue) = (Vec::new(), Vec::new(), roots()?);
-        while let Some(pid) = queue.pop() {
-            visited.push(pid);
-            members.extend(member_of(pid, &[session])?);
-            queue.extend(children_of(pid)?);
-        }
-        if !members.is_empty() || visited == previous {
-            return Ok(members);
-        }
-        previous = visited;
+/// Fails unless `/proc` is there, and gives processes the ids by which we know them.
+fn check_proc() -> io::Result<()> {
+    let status = unless_gone(fs::read("/proc/self/status"))?;
+    let status = String::from_utf8_lossy(&status);
+    // `NSpid` has our id in each PID namespace, from that of `/proc` down to our own.
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
+    let ids = field("NSpid:").or_else(|| field("Pid:")).unwrap_or_default();
+    if !pids(ids).eq([getpid()]) {
+        return Err(io::Error::other("/proc is empty, or that of another PID namespace"));
     }
-    members_anywhere(&[session])
+    Ok(())
+}
+
+/// It looks inside detached subtrees too: a member's parent may have detached after forking it.
+pub fn with_descendants(mut queue: Vec<Pid>) -> io::Result<Vec<Pid>> {
+    let mut visited = Vec::new();
+    while let Some(pid) = queue.pop() {
+        visited.push(pid);
+        queue.extend(children_of(pid)?);
+    }
+    visited.sort();
+    Ok(visited)
 }
 
 /// The members of any of `sessions`, found by reading the whole process table.
 pub fn members_anywhere(sessions: &[Pid]) -> io::Result<Vec<Member>> {
-    let all = numbered_entries("/proc")?;
-    all.into_iter().filter_map(|pid| member_of(pid, sessions).transpose()).collect()
+    check_proc()?;
+    members_among(&numbered_entries("/proc")?, sessions)
 }
 
-fn member_of(pid: Pid, sessions: &[Pid]) -> io::Result<Option<Member>> {
-    let stat = unless_gone(fs::read(format!("/proc/{pid}/stat")))?;
-    let stat = String::from_utf8_lossy(&stat);
-    // The name, in parentheses, may hold anything; the fields after it are those of proc(5).
-    let fields: Vec<&str> = stat.rsplit(") ").next().unwrap_or_default().split(' ').collect();
-    let (Some(&state), Some(session), Some(&threads)) =
-        (fields.first(), fields.get(3).and_then(|id| pids(id).next()), fields.get(17))
-    else {
-        return Ok(None);
-    };
-    // A process whose first thread has ended shows as a zombie while its other threads run.
-    let alive = !matches!(state, "Z" | "X") || !matches!(threads, "0" | "1");
-    let busy = matches!(state, "R" | "D");
-    Ok((alive && sessions.contains(&session)).then_some(Member { pid, busy }))
+pub fn members_among(processes: &[Pid], sessions: &[Pid]) -> io::Result<Vec<Member>> {
+    let is_inside = |pid: Pid| getsid(Some(pid)).is_ok_and(|session| sessions.contains(&session));
+    let mut members = Vec::new();
+    for &pid in processes.iter().filter(|pid| is_inside(**pid)) {
+        let stat = unless_gone(fs::read(format!("/proc/{pid}/stat")))?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The name, in parentheses, may hold anything; the fields after it are those of proc(5).
+        let fields: Vec<&str> = stat.rsplit(") ").next().unwrap_or_default().split(' ').collect();
+        let state = match (fields[0], fields.get(17).copied()) {
+            (_, None) if sys::peek_exit(pid).is_none() => State::Hidden,
+            // A process whose first thread has ended shows as a zombie while its other threads run.
+            (_, None) | ("Z" | "X", Some("0" | "1")) => continue,
+            ("R" | "D", _) => State::Busy,
+            _ => State::Idle,
+        };
+        // It may have gone since we asked, or have detached and must be left alone.
+        if is_inside(pid) {
+            members.push(Member { pid, state });
+        }
+    }
+    Ok(members)
 }
 
 fn children_of(pid: Pid) -> io::Result<Vec<Pid>> {

@@ -3,6 +3,7 @@
 //! Everything here runs on one thread, so a spawn is always on record before the reaper of
 //! orphans can look.
 
+mod family;
 mod guardian;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -12,17 +13,18 @@ mod session;
 #[allow(unsafe_code)]
 mod sys;
 
-use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use tokio_util::task::TaskTracker;
 
+use family::Family;
 pub use guardian::Guardian;
 #[cfg(target_os = "linux")]
 use linux as platform;
@@ -32,15 +34,23 @@ use posix as platform;
 pub use session::{Exit, Session};
 pub use sys::Launch;
 
+/// The only signals that we handle.
+pub const SHUTDOWN_SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 /// Enough for every call in flight to hold its pipes.
 const DESCRIPTORS_WANTED: u64 = 4096;
 /// Orphans are collected in batches, so that a busy server does not look after every exit.
 const COLLECT_INTERVAL: Duration = Duration::from_millis(50);
+/// How often to look at a tree that keeps changing.
+const WALKS: usize = 4;
 
 /// Undoes what a host may have left us: blocked or ignored signals, stray descriptors, a low limit.
+/// Call it before a second thread exists, so that all of them get its signal mask.
 pub fn prepare_this_process() {
-    let _ = SigSet::empty().thread_set_mask();
-    sys::keep_exit_statuses();
+    // Blocking a signal spares us as well as ignoring it, and one call undoes it for a command.
+    let mut blocked = sys::stop_ignoring_signals();
+    blocked.add(Signal::SIGCHLD);
+    SHUTDOWN_SIGNALS.into_iter().for_each(|signal| blocked.remove(signal));
+    let _ = blocked.thread_set_mask();
     sys::keep_inherited_descriptors_private();
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(DESCRIPTORS_WANTED.min(hard)), hard);
@@ -51,26 +61,25 @@ pub fn prepare_this_process() {
 #[derive(Clone, Copy)]
 struct Member {
     pid: Pid,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Idle,
     /// Running or in disk wait: it may be on its way to `setsid`.
-    busy: bool,
+    Busy,
+    /// `/proc` does not show it, so it may be either.
+    Hidden,
 }
 
 pub struct Engine {
     family: Mutex<Family>,
     children: platform::Children,
-    guardian: Guardian,
+    guardian: Mutex<Guardian>,
     sessions: TaskTracker,
     /// The stdin of every command that is given none.
     pub null: File,
-}
-
-#[derive(Default)]
-struct Family {
-    /// Each is reaped by its own `Session`, never by the collector.
-    leaders: HashSet<Pid>,
-    /// Our other children, each with the count of spawns when we first saw it.
-    adopted: HashMap<Pid, u64>,
-    spawns: u64,
 }
 
 impl Engine {
@@ -78,28 +87,19 @@ impl Engine {
         let engine = Arc::new(Self {
             family: Mutex::default(),
             children: platform::Children::adopt_orphans()?,
-            guardian,
+            guardian: Mutex::new(guardian),
             sessions: TaskTracker::new(),
             null: File::open("/dev/null")?,
         });
-        engine.collect_orphans();
-        let collector = engine.clone();
-        tokio::spawn(async move {
-            loop {
-                collector.children.after_exits(COLLECT_INTERVAL).await;
-                collector.collect_orphans();
-            }
-        });
+        tokio::spawn(engine.clone().keep_collecting());
         Ok(engine)
     }
 
     pub fn spawn(self: &Arc<Self>, launch: Launch) -> io::Result<Session> {
-        let leader = sys::spawn(&launch)?;
-        self.guardian.watch(leader);
-        let mut family = self.family();
-        family.leaders.insert(leader);
-        family.spawns += 1;
-        Ok(Session::new(self.clone(), leader, family.spawns))
+        let slot = lock(&self.guardian).free_slot()?;
+        let leader = sys::spawn(&launch, slot)?;
+        lock(&self.family).add_leader(leader);
+        Ok(Session::new(self.clone(), leader, slot))
     }
 
     /// Waits until every session has been ended by its owner, then dismisses the guardian.
@@ -107,48 +107,74 @@ impl Engine {
         self.sessions.close();
         self.sessions.wait().await;
         self.collect_orphans();
-        self.guardian.dismiss();
+        lock(&self.guardian).dismiss();
     }
 
-    fn family(&self) -> MutexGuard<'_, Family> {
-        self.family.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Our children that lead no call and were first seen at or after spawn number `since`.
-    ///
-    /// Earlier ones cannot descend from that spawn, so a long-lived detached tree costs later
-    /// calls nothing.
-    fn adopted_since(&self, since: u64) -> io::Result<Vec<Pid>> {
-        let mut children = self.children.list()?;
-        let Family { leaders, adopted, spawns } = &mut *self.family();
-        children.retain(|pid| {
-            !leaders.contains(pid) && *adopted.entry(*pid).or_insert(*spawns) >= since
-        });
-        Ok(children)
-    }
-
-    fn collect_orphans(&self) {
-        // Listing them puts them on record.
-        let _ = self.adopted_since(0);
-        self.family().adopted.retain(|pid, _| !sys::reap(*pid));
-    }
-
-    /// The live processes in the session of `leader`, which was spawn number `serial`.
-    fn members(&self, leader: Pid, serial: u64, leader_alive: bool) -> io::Result<Vec<Member>> {
-        platform::members_below(leader, || {
-            let mut roots = self.adopted_since(serial)?;
-            roots.extend(leader_alive.then_some(leader));
-            Ok(roots)
-        })
-        .or_else(|_| platform::members_anywhere(&[leader]))
-    }
-
-    fn release(&self, leader: Pid) {
-        self.guardian.forget(leader);
-        let mut family = self.family();
-        family.leaders.remove(&leader);
-        if !sys::reap(leader) {
-            family.adopted.insert(leader, 0);
+    async fn keep_collecting(self: Arc<Self>) {
+        while !self.sessions.is_closed() {
+            let all_collected = self.collect_orphans();
+            let is_guarded = lock(&self.guardian).keep_running().is_ok();
+            if all_collected && is_guarded {
+                self.children.after_exits(COLLECT_INTERVAL).await;
+            } else {
+                tokio::time::sleep(COLLECT_INTERVAL).await;
+            }
         }
     }
+
+    /// Returns false if a leader may hide more: only its own `Session` may reap it.
+    fn collect_orphans(&self) -> bool {
+        let mut family = lock(&self.family);
+        // `first_zombie` also finds what is on no list, but cannot see past a leader.
+        let listed = self.children.list().unwrap_or_default();
+        for child in listed.into_iter().chain(std::iter::from_fn(sys::first_zombie)) {
+            if family.is_leader(child) {
+                return false;
+            }
+            if sys::reap(child) {
+                family.note_reaped(child);
+                lock(&self.guardian).note_reaped(child);
+            }
+        }
+        true
+    }
+
+    /// The live processes in the session of `leader`.
+    async fn members(&self, leader: Pid, leader_alive: bool) -> io::Result<Vec<Member>> {
+        let mut previous = Vec::new();
+        // A process whose parent dies during the walk moves to a list that we have already read, so
+        // "nobody" counts only when two walks agree.
+        for _ in 0..WALKS {
+            let Ok(mut roots) = self.orphans_of(leader).await else { break };
+            roots.extend(leader_alive.then_some(leader));
+            let visited = platform::with_descendants(roots)?;
+            let members = platform::members_among(&visited, &[leader])?;
+            if !members.is_empty() || visited == previous {
+                return Ok(members);
+            }
+            previous = visited;
+        }
+        platform::members_anywhere(&[leader])
+    }
+
+    /// Sweeps that ask together share one listing, which is slow when we have many children.
+    async fn orphans_of(&self, leader: Pid) -> io::Result<Vec<Pid>> {
+        let listings_before = lock(&self.family).listings;
+        tokio::task::yield_now().await;
+        let mut family = lock(&self.family);
+        if family.listings == listings_before {
+            family.file_new_orphans(&self.children)?;
+        }
+        Ok(family.orphans_of(leader))
+    }
+
+    fn release(&self, leader: Pid, slot: &AtomicI32) {
+        slot.store(guardian::FREE, SeqCst);
+        lock(&self.family).remove_leader(leader);
+        sys::reap(leader);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::fcntl::OFlag;
 use nix::unistd::{Pid, getsid};
 
-use super::Member;
+use super::{Member, State};
 
 pub const DIRECTORY_HANDLE: OFlag = OFlag::O_RDONLY;
 
@@ -26,8 +26,9 @@ impl Children {
         Ok(Self)
     }
 
-    pub async fn after_exits(&self, _batch: Duration) {
-        std::future::pending().await
+    /// Only the guardian's exit is of interest, and that is rare.
+    pub async fn after_exits(&self, batch: Duration) {
+        tokio::time::sleep(20 * batch).await
     }
 
     pub fn list(&self) -> io::Result<Vec<Pid>> {
@@ -48,11 +49,12 @@ impl ExitWatch {
     }
 }
 
-pub fn members_below(
-    session: Pid,
-    _roots: impl Fn() -> io::Result<Vec<Pid>>,
-) -> io::Result<Vec<Member>> {
-    members_anywhere(&[session])
+pub fn with_descendants(_roots: Vec<Pid>) -> io::Result<Vec<Pid>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn members_among(_processes: &[Pid], _sessions: &[Pid]) -> io::Result<Vec<Member>> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 pub fn members_anywhere(sessions: &[Pid]) -> io::Result<Vec<Member>> {
@@ -61,7 +63,8 @@ pub fn members_anywhere(sessions: &[Pid]) -> io::Result<Vec<Member>> {
         let (pid, state) = row.trim().split_once(' ')?;
         let (pid, state) = (Pid::from_raw(pid.parse().ok()?), state.trim());
         let inside = !state.starts_with('Z') && sessions.contains(&getsid(Some(pid)).ok()?);
-        inside.then_some(Member { pid, busy: state.starts_with(['R', 'U', 'D']) })
+        let state = if state.starts_with(['R', 'U', 'D']) { State::Busy } else { State::Idle };
+        inside.then_some(Member { pid, state })
     };
     Ok(String::from_utf8_lossy(&table.stdout).lines().filter_map(member).collect())
 }

@@ -4,7 +4,8 @@
 //! a new group without meaning to detach it, while `setsid` means exactly that.
 
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::AtomicI32;
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -13,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::platform::ExitWatch;
-use super::{Engine, Member, sys};
+use super::{Engine, Member, State, sys};
 
 /// How long a busy background job gets to reach `setsid` after its leader has exited.
 const SETTLE: Duration = Duration::from_millis(250);
@@ -32,7 +33,8 @@ pub enum Exit {
 pub struct Session {
     engine: Arc<Engine>,
     leader: Pid,
-    serial: u64,
+    /// Its entry in the guardian's table.
+    slot: &'static AtomicI32,
     watch: ExitWatch,
     exit: OnceLock<Exit>,
     swept: bool,
@@ -40,10 +42,10 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn new(engine: Arc<Engine>, leader: Pid, serial: u64) -> Self {
+    pub(super) fn new(engine: Arc<Engine>, leader: Pid, slot: &'static AtomicI32) -> Self {
         let _counted = engine.sessions.token();
         let (watch, exit) = (ExitWatch::new(leader), OnceLock::new());
-        Self { engine, leader, serial, watch, exit, swept: false, _counted }
+        Self { engine, leader, slot, watch, exit, swept: false, _counted }
     }
 
     /// Waits for the leader, but leaves it a zombie: its id names the session, and must not be
@@ -65,14 +67,18 @@ impl Session {
 
     /// Ends whatever is left in the session, and counts the processes other than the leader.
     pub async fn sweep(&mut self) -> usize {
-        let mut members = self.members();
-        if members.is_empty() {
-            self.swept = true;
-            return 0;
-        }
+        let members = self.members().await;
+        let killed = if members.is_empty() { 0 } else { self.end(members).await };
+        // For whatever no listing showed.
+        let _ = killpg(self.leader, Signal::SIGKILL);
+        self.swept = true;
+        killed
+    }
+
+    async fn end(&self, mut members: Vec<Member>) -> usize {
         if self.exit().is_some() {
             // In `setsid job &` the shell often exits before the job has left the session.
-            let settled = |members: &[Member]| !members.iter().any(|member| member.busy);
+            let settled = |members: &[Member]| members.iter().all(|it| it.state == State::Idle);
             members = self.poll(members, SETTLE, settled).await;
         }
         let mut killed: HashSet<Pid> = members.iter().map(|member| member.pid).collect();
@@ -90,22 +96,28 @@ impl Session {
             tracing::error!(pid = survivor.pid.as_raw(), "a process survived SIGKILL");
             killed.remove(&survivor.pid);
         }
-        self.swept = true;
         killed.remove(&self.leader);
         killed.len()
     }
 
-    fn members(&self) -> Vec<Member> {
+    async fn members(&self) -> Vec<Member> {
         let leader_alive = self.exit().is_none();
-        let listed = self.engine.members(self.leader, self.serial, leader_alive);
-        let mut members = listed.unwrap_or_else(|error| {
-            tracing::warn!(%error, "cannot list processes; killing the command's group instead");
-            let _ = killpg(self.leader, Signal::SIGKILL);
-            Vec::new()
-        });
+        let mut members = match self.engine.members(self.leader, leader_alive).await {
+            Ok(members) => members,
+            Err(error) => {
+                warn_of_blindness(&error);
+                // A negative id stands for a whole group, as it does in `kill`.
+                let group = Pid::from_raw(-self.leader.as_raw());
+                let has_jobs = !leader_alive && sys::has_live_child_in(self.leader);
+                Vec::from_iter(has_jobs.then_some(Member { pid: group, state: State::Hidden }))
+            }
+        };
+        if members.iter().any(|member| member.state == State::Hidden) {
+            warn_of_blindness(&"/proc hides some");
+        }
         // A dying leader drops out of the process list before its status can be read.
         if leader_alive && members.is_empty() {
-            members.push(Member { pid: self.leader, busy: false });
+            members.push(Member { pid: self.leader, state: State::Idle });
         }
         members
     }
@@ -117,7 +129,7 @@ impl Session {
         // A signal to a group also reaches a child that is being forked right now.
         let _ = killpg(self.leader, signal);
         for member in members {
-            if nix::unistd::getpgid(Some(member.pid)) != Ok(self.leader) {
+            if nix::unistd::getpgid(Some(member.pid)).is_ok_and(|group| group != self.leader) {
                 let _ = kill(member.pid, signal);
             }
         }
@@ -138,7 +150,7 @@ impl Session {
             if timeout(pause, watch.wait()).await == Ok(false) {
                 sleep(pause).await;
             }
-            members = self.members();
+            members = self.members().await;
         }
         members
     }
@@ -147,8 +159,15 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         if !self.swept {
-            self.signal(&self.members(), Signal::SIGKILL);
+            let _ = killpg(self.leader, Signal::SIGKILL);
         }
-        self.engine.release(self.leader);
+        self.engine.release(self.leader, self.slot);
     }
+}
+
+fn warn_of_blindness(cause: &dyn std::fmt::Display) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        tracing::warn!(%cause, "cannot list processes; a job in another process group may survive");
+    });
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use rmcp::model::JsonObject;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use shellproof_common::json::check_values;
 
 use super::{MAX_PATH_BYTES, MAX_WORD_BYTES};
 use crate::config::{check_variable, parse_duration, suggestion};
@@ -93,7 +94,10 @@ impl Arguments {
     ) -> anyhow::Result<Option<T>> {
         match self.0.remove(field) {
             None => Ok(None),
-            Some(Value::String(json)) => serde_json::from_str(&json),
+            Some(Value::String(json)) => {
+                check_values(json.as_bytes()).map_err(|limit| anyhow!("{field}: {limit}"))?;
+                serde_json::from_str(&json)
+            }
             Some(value) => serde_json::from_value(value),
         }
         .map_err(|_| anyhow!("{field}: expected {expected}"))

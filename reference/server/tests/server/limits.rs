@@ -1,14 +1,11 @@
 //! Every stated limit, from both sides, and running out of what the system provides.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::sys::resource::{Resource, getrlimit};
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Scratch, Server, assert_contains};
+use crate::support::{Scratch, Server, assert_contains};
 
 const MIB: usize = 1 << 20;
 
@@ -18,14 +15,7 @@ fn memory_stays_under_16_mib_while_a_command_prints_1_gib() {
     let mut server = scratch.serve("");
     let result = server.run("exec", json!({"cmd": "head", "args": ["-c", "1G", "/dev/zero"]}));
     assert_eq!(result["stdout_bytes"], 1024 * MIB);
-    let status = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let kib = |field: &str| -> usize {
-        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        value.trim_end_matches("kB").trim().parse().unwrap()
-    };
-    // An unoptimised binary's code alone comes near the limit.
-    let code = if cfg!(debug_assertions) { kib("RssFile:") } else { 0 };
-    assert!(kib("VmHWM:").saturating_sub(code) < 16 * 1024, "{status}");
+    assert!(server.peak_mib() < 16, "{} MiB", server.peak_mib());
 }
 
 #[test]
@@ -119,7 +109,7 @@ fn the_513th_call_in_flight_is_refused_until_one_ends() {
 fn running_out_of_descriptors_fails_that_call_alone() {
     let scratch = Scratch::new();
     let mut server = scratch.serve("");
-    let limit = |server: &Server, soft| set_limit(Command::new("prlimit"), server, "nofile", soft);
+    let limit = |server: &Server, soft| server.set_limit(Command::new("prlimit"), "nofile", soft);
     let fifo = scratch.fifo("hold");
     let id = server.send_shell("sleep 60 & cat hold; echo finished");
     let running = fifo.reader();
@@ -133,32 +123,11 @@ fn running_out_of_descriptors_fails_that_call_alone() {
 
 #[test]
 fn running_out_of_processes_fails_that_call_alone() {
-    const NOBODY: u32 = 65534;
     let scratch = Scratch::new();
-    // The limit does not bind root, and another user may not be able to reach the build folder.
-    let unprivileged = |program: &str| {
-        let mut command = scratch.command(program);
-        if nix::unistd::geteuid().is_root() {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        command
-    };
-    fs::set_permissions(scratch.path(), fs::Permissions::from_mode(0o755)).unwrap();
-    let copy = scratch.join("server").display().to_string();
-    assert!(Command::new("install").args([BINARY, &copy]).status().unwrap().success());
-    let mut server = Server::start(&mut unprivileged(&copy));
-    set_limit(unprivileged("prlimit"), &server, "nproc", 1);
+    let mut server = Server::start(&mut scratch.unprivileged(&scratch.copy_of_server()));
+    server.set_limit(scratch.unprivileged("prlimit"), "nproc", 1);
     assert_contains(&server.refusal("exec", json!({"cmd": "true"})), "temporarily unavailable");
-    set_limit(
-        unprivileged("prlimit"),
-        &server,
-        "nproc",
-        getrlimit(Resource::RLIMIT_NPROC).unwrap().0,
-    );
+    let usual = getrlimit(Resource::RLIMIT_NPROC).unwrap().0;
+    server.set_limit(scratch.unprivileged("prlimit"), "nproc", usual);
     assert_eq!(server.shell("echo alive"), "alive\n");
-}
-
-fn set_limit(mut prlimit: Command, server: &Server, resource: &str, soft: u64) {
-    prlimit.args([format!("--pid={}", server.pid()), format!("--{resource}={soft}:")]);
-    assert!(prlimit.status().unwrap().success());
 }

@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
@@ -57,6 +59,24 @@ impl Scratch {
         Server::start(&mut self.configured(config))
     }
 
+    /// As `command`, for a user whom a process limit binds: root is exempt.
+    pub fn unprivileged(&self, program: &str) -> Command {
+        const NOBODY: u32 = 65534;
+        let mut command = self.command(program);
+        if nix::unistd::geteuid().is_root() {
+            fs::set_permissions(self.path(), fs::Permissions::from_mode(0o755)).unwrap();
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// Another user may not be able to reach the build folder.
+    pub fn copy_of_server(&self) -> String {
+        let copy = self.join("server").display().to_string();
+        assert!(Command::new("install").args([BINARY, &copy]).status().unwrap().success());
+        copy
+    }
+
     pub fn fifo(&self, name: &str) -> Fifo {
         mkfifo(&self.join(name), Mode::S_IRWXU).unwrap();
         Fifo(self.join(name))
@@ -72,6 +92,11 @@ impl Scratch {
 pub struct Fifo(PathBuf);
 
 impl Fifo {
+    /// Both ends: any number of commands can open it at once, and see EOF when this is dropped.
+    pub fn hold(&self) -> File {
+        File::options().read(true).write(true).open(&self.0).unwrap()
+    }
+
     /// Waits until a command has opened it.
     pub fn reader(&self) -> Reader {
         let (path, (sender, opened)) = (self.0.clone(), mpsc::channel());
@@ -216,6 +241,26 @@ impl Server {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
     }
 
+    pub fn set_limit(&self, mut prlimit: Command, resource: &str, soft: u64) {
+        prlimit.args([format!("--pid={}", self.pid()), format!("--{resource}={soft}:")]);
+        assert!(prlimit.status().unwrap().success());
+    }
+
+    /// The most that it has held in memory, less its code, which is large when unoptimised.
+    pub fn peak_mib(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = |field: &str| -> usize {
+            let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+            value.trim_end_matches("kB").trim().parse().unwrap()
+        };
+        let code = if cfg!(debug_assertions) { kib("RssFile:") } else { 0 };
+        kib("VmHWM:").saturating_sub(code) / 1024
+    }
+
+    pub fn take_stdin(&mut self) -> ChildStdin {
+        self.child.stdin.take().unwrap()
+    }
+
     /// Closes stdin and waits for the exit.
     pub fn close(mut self) -> Ended {
         drop(self.child.stdin.take());
@@ -260,6 +305,18 @@ fn rest(lines: &Receiver<String>) -> Vec<String> {
         line => line.ok(),
     };
     std::iter::from_fn(next).collect()
+}
+
+/// Waits for a change that sends no event, and says whether it came.
+pub fn eventually(mut holds: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    true
 }
 
 #[track_caller]

@@ -119,3 +119,22 @@ fn a_second_call_with_a_running_id_does_not_run() {
     assert_eq!(server.reply(id)["result"]["structuredContent"]["exit_code"], 0);
     assert!(!scratch.join("ran").exists());
 }
+
+#[test]
+fn an_id_that_is_used_again_after_a_cancellation_gets_its_own_result() {
+    let scratch = Scratch::new();
+    let (mut server, first, second) = (scratch.serve(""), scratch.fifo("a"), scratch.fifo("b"));
+    let id = server.send_shell("trap '' TERM; echo first; cat a");
+    let cancelled = first.reader();
+    server.notify("notifications/cancelled", json!({"requestId": id}));
+    let params = json!({"name": "run_command", "arguments": {"command": "cat b; echo second"}});
+    server.write(
+        json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).to_string(),
+    );
+    let running = second.reader();
+    assert!(cancelled.is_gone_within(crate::support::PATIENCE));
+    // A whole call later, the first one's result has had its chance.
+    server.shell("true");
+    drop(running);
+    assert_eq!(server.reply(id)["result"]["structuredContent"]["stdout"], "second\n");
+}

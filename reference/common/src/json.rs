@@ -1,0 +1,92 @@
+//! Judges a request by its bytes, before parsing makes it many times as large.
+
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+const MAX_VALUES: usize = 50_000;
+/// Parsed, the smallest object takes some 700 bytes.
+const MAX_CONTAINERS: usize = 5_000;
+
+pub fn check_values(json: &[u8]) -> Result<(), String> {
+    if json.len() <= MAX_CONTAINERS {
+        return Ok(());
+    }
+    let mut strings = Strings::default();
+    let mut commas = 0;
+    let mut containers = 0;
+    for byte in json.iter().filter(|byte| strings.is_outside(**byte)) {
+        match byte {
+            b',' => commas += 1,
+            b'{' | b'[' => containers += 1,
+            _ => continue,
+        }
+        // Every value but the outermost follows a comma, or is the first in its container.
+        if 1 + commas + containers > MAX_VALUES || containers > MAX_CONTAINERS {
+            return Err(format!(
+                "over the limit of {MAX_VALUES} values, {MAX_CONTAINERS} of them objects or arrays"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The top level of a JSON object with its nested values emptied: enough to find the id of a
+/// request that is too large to parse.
+#[derive(Default)]
+pub struct Outline {
+    pub json: Vec<u8>,
+    depth: usize,
+    strings: Strings,
+}
+
+impl Outline {
+    pub const LIMIT: usize = 4096;
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            let depth_before = self.depth;
+            if self.strings.is_outside(byte) {
+                match byte {
+                    b'{' | b'[' => self.depth += 1,
+                    b'}' | b']' => self.depth = self.depth.saturating_sub(1),
+                    _ => {}
+                }
+            }
+            if self.depth.min(depth_before) <= 1 && self.json.len() < Self::LIMIT {
+                self.json.push(byte);
+            }
+        }
+    }
+}
+
+/// Follows where JSON's strings begin and end.
+#[derive(Default)]
+struct Strings {
+    inside: bool,
+    escaped: bool,
+}
+
+impl Strings {
+    fn is_outside(&mut self, byte: u8) -> bool {
+        match byte {
+            _ if self.escaped => self.escaped = false,
+            b'\\' => self.escaped = self.inside,
+            b'"' => self.inside = !self.inside,
+            _ => {}
+        }
+        !self.inside
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limits_are_exact_and_strings_hide_their_punctuation() {
+        let array = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+        let fits = |json: String| check_values(json.as_bytes()).is_ok();
+        assert!(fits(array(r#""\",{[\\""#, MAX_VALUES - 1)));
+        assert!(!fits(array("0", MAX_VALUES)));
+        assert!(fits(array("[0]", MAX_CONTAINERS - 1)));
+        assert!(!fits(array("[0]", MAX_CONTAINERS)));
+    }
+}

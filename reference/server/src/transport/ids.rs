@@ -1,0 +1,69 @@
+//! Gives rmcp an id of our own for each request, which no other request ever has.
+//!
+//! rmcp matches replies by id alone. If a host cancels a call and uses its id again, the old
+//! call's result would answer the new one.
+
+use std::collections::HashMap;
+
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+};
+
+#[derive(Default)]
+pub struct Ids {
+    ours_by_hosts: HashMap<RequestId, RequestId>,
+    hosts_by_ours: HashMap<RequestId, RequestId>,
+    issued: i64,
+}
+
+impl Ids {
+    /// The requests that still await a reply.
+    pub fn len(&self) -> usize {
+        self.hosts_by_ours.len()
+    }
+
+    /// The message in our ids. `None` is one to ignore, and an error one to refuse.
+    pub fn admit(
+        &mut self,
+        mut message: ClientJsonRpcMessage,
+    ) -> Result<Option<ClientJsonRpcMessage>, &'static str> {
+        match &mut message {
+            JsonRpcMessage::Request(request) => {
+                if self.ours_by_hosts.contains_key(&request.id) {
+                    return Err("a request with this id is already running");
+                }
+                self.issued += 1;
+                let hosts = std::mem::replace(&mut request.id, RequestId::Number(self.issued));
+                self.ours_by_hosts.insert(hosts.clone(), request.id.clone());
+                self.hosts_by_ours.insert(request.id.clone(), hosts);
+            }
+            JsonRpcMessage::Notification(sent) => {
+                if let ClientNotification::CancelledNotification(cancel) = &mut sent.notification {
+                    let hosts = cancel.params.request_id.take();
+                    let Some(ours) = hosts.and_then(|id| self.ours_by_hosts.remove(&id)) else {
+                        return Ok(None);
+                    };
+                    self.hosts_by_ours.remove(&ours);
+                    cancel.params.request_id = Some(ours);
+                }
+            }
+            // We ask nothing, and before the handshake rmcp would quit over a stray answer.
+            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => return Ok(None),
+        }
+        Ok(Some(message))
+    }
+
+    /// The message in the host's ids, unless it answers a request that was cancelled.
+    pub fn address(&mut self, mut message: ServerJsonRpcMessage) -> Option<ServerJsonRpcMessage> {
+        let answered = match &mut message {
+            JsonRpcMessage::Response(response) => Some(&mut response.id),
+            JsonRpcMessage::Error(error) => error.id.as_mut(),
+            _ => None,
+        };
+        if let Some(id) = answered {
+            *id = self.hosts_by_ours.remove(id)?;
+            self.ours_by_hosts.remove(id);
+        }
+        Some(message)
+    }
+}
