@@ -4,6 +4,7 @@
 //! `docs/` are replaced.
 
 mod chart;
+mod crowd;
 mod report;
 mod system;
 
@@ -17,13 +18,14 @@ use crate::{Client, server_command};
 const ROUNDS: usize = 3000;
 
 type Measurement = fn(&mut Report);
-const MEASUREMENTS: [(&str, Measurement); 8] = [
+const MEASUREMENTS: [(&str, Measurement); 9] = [
     ("latency", latency),
     ("bystanders", bystanders),
     ("waiting", waiting),
     ("throughput", throughput),
     ("drain", drain),
     ("background", background),
+    ("sweep", sweep),
     ("launch", launch),
     ("memory", memory),
 ];
@@ -156,6 +158,28 @@ fn background(report: &mut Report) {
     let [floor, server] = times.map(|times| times.median());
     let subject = "`sleep 300 &`, with the job dead";
     report.ratio(subject, &milliseconds(server, floor), server / floor, Bound::AtMost(5.0));
+}
+
+fn sweep(report: &mut Report) {
+    const FEW: usize = 51;
+    const MANY: usize = 512;
+    let mut costs = [FEW, MANY].map(|_| Vec::new());
+    for _ in 0..7 {
+        for (calls, costs) in [FEW, MANY].into_iter().zip(&mut costs) {
+            costs.push(crowd::end_together(&mut start(), calls));
+        }
+    }
+    let mut row = |subject: &str, unit: &str, cost: fn(&crowd::Cost) -> f64| {
+        let [few, many] = costs.each_mut().map(|costs| {
+            costs.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+            cost(&costs[costs.len() / 2])
+        });
+        let subject = format!("{subject} for each of {MANY} calls that end together");
+        let figures = format!("{many:.2}{unit} against {few:.2}{unit} with {FEW}");
+        report.ratio(&subject, &figures, many / few, Bound::AtMost(1.5));
+    };
+    row("reads", "", |cost| cost.reads);
+    row("processor time", " ms", |cost| cost.milliseconds);
 }
 
 fn launch(report: &mut Report) {

@@ -29,8 +29,25 @@ pub fn describe() -> String {
 }
 
 pub fn children(pid: u32) -> Vec<u32> {
-    let list = read(&format!("/proc/{pid}/task/{pid}/children"));
-    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+    let lists = of_each_thread(pid, "children").join(" ");
+    lists.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+fn of_each_thread(pid: u32, file: &str) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).expect("a live process").flatten();
+    threads.map(|thread| read(&format!("{}/{file}", thread.path().display()))).collect()
+}
+
+/// How many read calls a process has made, less those of the children that it has reaped.
+pub fn reads(pid: u32) -> f64 {
+    let count = |io: &String| field(io, "syscr").and_then(|count| count.parse::<f64>().ok());
+    of_each_thread(pid, "io").iter().map(|io| count(io).expect("syscr")).sum()
+}
+
+pub fn processor_milliseconds(pid: u32) -> f64 {
+    let nanoseconds = |figures: &String| figures.split(' ').next()?.parse::<f64>().ok();
+    let threads = of_each_thread(pid, "schedstat");
+    threads.iter().map(|figures| nanoseconds(figures).expect("a time") / 1e6).sum()
 }
 
 /// Of an idle server and its children together.
