@@ -1,21 +1,21 @@
 //! Starts the server under test in a session of its own, and ends that session.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io::{self, BufReader, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command, ExitStatus};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Instant;
 
 use nix::fcntl::OFlag;
-use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use crate::bell::{Bell, lock};
-use crate::{processes, sys, timing};
-
-const STDERR_KEPT: usize = 128 << 10;
+use crate::ends::Ends;
+use crate::keeper::{self, Keepers, News, Order, Start};
+use crate::{timing, trouble};
 
 /// What the server finds on its stdin and stdout.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -34,10 +34,15 @@ pub struct Pipes {
 }
 
 pub struct Launched {
-    child: Child,
+    pid: Pid,
+    /// Everything that this launch has started is below this process, and nothing else is.
+    pub keeper: Pid,
+    orders: UnixStream,
+    /// Hangs up once the server has been dismissed.
+    dismissed: mpsc::Receiver<()>,
     pub started: Instant,
     exit: Arc<OnceLock<(ExitStatus, Instant)>>,
-    stderr: Arc<Mutex<Vec<u8>>>,
+    stderr: Arc<Mutex<Ends>>,
     bell: Bell,
     _terminal: Option<nix::pty::PtyMaster>,
     unused_stdin: Option<File>,
@@ -45,6 +50,7 @@ pub struct Launched {
 
 impl Launched {
     pub fn start(
+        keepers: &Keepers,
         argv: &[String],
         env: &[(String, String)],
         plumbing: Plumbing,
@@ -59,23 +65,49 @@ impl Launched {
         let ((their_stdin, stdin), (stdout, their_stdout)) = (channel()?, channel()?);
         let (log, their_stderr) = channel()?;
         let terminal = (plumbing == Plumbing::Terminal).then(open_terminal).transpose()?;
-        let mut command = Command::new(&argv[0]);
-        command.args(&argv[1..]).envs(env.iter().cloned());
-        command.stdin(their_stdin).stdout(their_stdout).stderr(their_stderr);
-        sys::isolate(&mut command, terminal.as_ref().map(|(_, theirs)| theirs.as_raw_fd()));
+        let (terminal, terminal_path) = terminal.unzip();
+        let (keeper, orders) = keepers.start([their_stdin, their_stdout, their_stderr])?;
+        let mut news = BufReader::new(orders.try_clone()?);
+        let start = Start {
+            argv: argv.to_vec(),
+            env: env.to_vec(),
+            terminal: terminal_path,
+            time_scale: timing::scale(),
+        };
+        let Some(News::Ready) = keeper::receive(&mut news) else { return Err(keeper_lost()) };
+        let started = Instant::now();
+        keeper::send(&orders, &Order::Start(start))?;
+        let pid = match keeper::receive(&mut news) {
+            Some(News::Started { pid }) => Pid::from_raw(pid),
+            Some(News::CannotStart { errno }) => return Err(io::Error::from_raw_os_error(errno)),
+            _ => return Err(keeper_lost()),
+        };
+        let (is_kept, dismissed) = mpsc::channel();
         let launched = Self {
-            started: Instant::now(),
-            child: processes::spawn(&mut command)?,
+            pid,
+            keeper,
+            orders,
+            dismissed,
+            started,
             exit: Arc::default(),
             stderr: Arc::default(),
             bell: bell.clone(),
-            _terminal: terminal.map(|(ours, _)| ours),
+            _terminal: terminal,
             unused_stdin: None,
         };
-        let (pid, exit, ring) = (launched.pid(), launched.exit.clone(), bell.clone());
-        std::thread::Builder::new().spawn(move || {
-            exit.get_or_init(|| (sys::await_exit(pid), Instant::now()));
-            ring.ring();
+        let (exit, bell) = (launched.exit.clone(), bell.clone());
+        trouble::spawn_thread(move || {
+            let _is_kept = is_kept;
+            loop {
+                match keeper::receive(&mut news) {
+                    Some(News::Exited { wait_status }) => {
+                        exit.get_or_init(|| (ExitStatus::from_raw(wait_status), Instant::now()));
+                        bell.ring();
+                    }
+                    Some(_) => return,
+                    None => return drop(keeper_lost()),
+                }
+            }
         })?;
         launched.collect_as_log(log.into())?;
         Ok((launched, Pipes { stdin: stdin.into(), stdout: stdout.into() }))
@@ -93,20 +125,15 @@ impl Launched {
         let collect = move || {
             let mut block = [0; 8192];
             while let Ok(length @ 1..) = stream.read(&mut block) {
-                let mut kept = lock(&kept);
-                if kept.len() > 2 * STDERR_KEPT {
-                    kept.drain(..STDERR_KEPT);
-                }
-                kept.extend_from_slice(&block[..length]);
-                drop(kept);
+                lock(&kept).push(&block[..length]);
                 bell.ring();
             }
         };
-        std::thread::Builder::new().spawn(collect).map(drop)
+        trouble::spawn_thread(collect)
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_raw(self.child.id() as i32)
+        self.pid
     }
 
     pub fn exit(&self) -> Option<(ExitStatus, Instant)> {
@@ -114,45 +141,39 @@ impl Launched {
     }
 
     /// Once the server has ended, with its last words.
-    pub fn final_stderr(&self) -> String {
+    pub fn stderr_excerpt(&self, limit: usize) -> String {
         // Each reader holds a reference until it sees EOF.
         let is_complete =
             || (self.exit().is_none() || Arc::strong_count(&self.stderr) == 1).then_some(());
         self.bell.within(timing::moment(), is_complete);
-        self.stderr()
+        lock(&self.stderr).excerpt(limit)
     }
 
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&lock(&self.stderr)).into_owned()
-    }
-
-    pub fn signal_group(&self, signal: Signal) {
-        let _ = killpg(self.pid(), signal);
+        lock(&self.stderr).text().into_owned()
     }
 }
 
 impl Drop for Launched {
     fn drop(&mut self) {
-        // SIGTERM first, which a wrapper such as `docker run` passes on.
-        self.signal_group(Signal::SIGTERM);
-        self.bell.within(timing::dismissal(), || self.exit());
-        self.signal_group(Signal::SIGKILL);
-        let session = self.pid();
-        processes::kill_all(|| {
-            processes::table().into_iter().filter(|p| p.session == session).collect()
-        });
-        processes::reap(&mut self.child);
+        let _ = keeper::send(&self.orders, &Order::Dismiss);
+        let _ = self.dismissed.recv_timeout(timing::patience());
     }
 }
 
-/// Both ends close on exec, so that no other check's server inherits them.
-fn open_terminal() -> io::Result<(nix::pty::PtyMaster, OwnedFd)> {
-    let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    let ours = nix::pty::posix_openpt(flags)?;
+fn keeper_lost() -> io::Error {
+    let cause = format!("{}, which starts the server for shellproof, was killed", keeper::NAME);
+    trouble::note(&cause);
+    io::Error::other(cause)
+}
+
+/// Our end, which closes on exec, and the path of the other.
+fn open_terminal() -> io::Result<(nix::pty::PtyMaster, String)> {
+    let ours = nix::pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)?;
     nix::pty::grantpt(&ours).and_then(|()| nix::pty::unlockpt(&ours))?;
     #[cfg(target_os = "linux")]
-    let name: nix::Result<String> = nix::pty::ptsname_r(&ours);
+    let path = nix::pty::ptsname_r(&ours)?;
     #[cfg(not(target_os = "linux"))]
-    let name: nix::Result<String> = sys::terminal_name(&ours);
-    Ok((ours, nix::fcntl::open(name?.as_str(), flags, nix::sys::stat::Mode::empty())?))
+    let path = crate::sys::terminal_name(&ours)?;
+    Ok((ours, path))
 }

@@ -13,9 +13,12 @@ mod bench;
 mod checks;
 mod cli;
 mod commands;
+mod ends;
 mod expected;
 mod files;
+mod headroom;
 mod infer;
+mod keeper;
 mod lab;
 mod launch;
 mod probe;
@@ -28,6 +31,7 @@ mod sys;
 mod target;
 mod text;
 mod timing;
+mod trouble;
 mod verdict;
 mod wire;
 mod witness;
@@ -41,6 +45,9 @@ use clap::Parser;
 const REFERENCE_SERVER: &str = "reference-server";
 
 fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|name| name == keeper::NAME) {
+        return keeper::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let program = std::env::current_exe().unwrap_or_default();
     if let (true, Some(folder)) = (program.ends_with(probe::PROBE_NAME), program.parent()) {
         probe::main(folder);
@@ -48,6 +55,8 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == REFERENCE_SERVER) {
         return shellproof_server::main(std::env::args_os().skip(1));
     }
+    // A panic's message may quote a server.
+    std::panic::set_hook(Box::new(|panic| report::complain(&panic.to_string())));
     let outcome = commands::execute(cli::Cli::parse().command);
     match (outcome, bell::INTERRUPTED_BY.load(SeqCst)) {
         (Ok(true), 0) => ExitCode::SUCCESS,

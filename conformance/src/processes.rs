@@ -1,19 +1,17 @@
-//! The process table, and the sweep that leaves nothing of a run behind.
+//! The process table.
 //!
-//! The table comes from `/proc`. Without it, it is empty and the rows that need it skip.
+//! It comes from `/proc`. Where that is missing or of another PID namespace, the table is empty
+//! and the rows that need it skip.
 
 use std::collections::BTreeSet;
-use std::process::{Child, Command};
-use std::sync::Mutex;
+use std::fs;
+use std::sync::LazyLock;
 use std::time::Instant;
-use std::{fs, io};
 
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, waitpid};
-use nix::unistd::{Pid, getpid};
+use nix::unistd::{Pid, Uid, getpid};
 
-use crate::bell::lock;
-use crate::timing;
+use crate::{timing, trouble};
 
 #[derive(Clone, Debug)]
 pub struct Process {
@@ -28,12 +26,13 @@ pub struct Process {
 
 impl Process {
     pub fn find(pid: Pid) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
+        let stat = read(pid, "stat").filter(|_| table_is_ours())?;
         let (name, fields) = stat.split_once(" (")?.1.rsplit_once(") ")?;
         let fields: Vec<&str> = fields.split(' ').collect();
         let id = |index: usize| fields.get(index)?.parse().ok().map(Pid::from_raw);
-        let (is_zombie, started) = (matches!(fields[0], "Z" | "X"), fields.get(19)?.parse().ok()?);
+        // A process whose first thread has ended shows as a zombie while its other threads run.
+        let is_zombie = matches!(fields[0], "Z" | "X") && matches!(*fields.get(17)?, "0" | "1");
+        let started = fields.get(19)?.parse().ok()?;
         Some(Self { pid, parent: id(1)?, session: id(3)?, name: name.into(), is_zombie, started })
     }
 
@@ -52,8 +51,7 @@ impl Process {
     }
 
     pub fn command_line(&self) -> String {
-        let words = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        String::from_utf8_lossy(&words).replace('\0', " ").trim_end().into()
+        read(self.pid, "cmdline").unwrap_or_default().replace('\0', " ").trim_end().into()
     }
 
     /// Its parent, its parent's parent and so on.
@@ -62,20 +60,60 @@ impl Process {
     }
 
     pub fn descriptor_count(&self) -> Option<usize> {
-        fs::read_dir(format!("/proc/{}/fd", self.pid)).ok().map(Iterator::count)
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid));
+        descriptors.inspect_err(trouble::consider).ok().map(Iterator::count)
     }
 
     pub fn peak_memory(&self) -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        line.split_whitespace().next()?.parse::<u64>().ok().map(|kib| kib << 10)
+        status_number(&read(self.pid, "status")?, "VmHWM:").map(|kib| kib << 10)
     }
 }
 
+/// A process that cannot be read for want of a descriptor must not pass for one that has gone.
+fn read(process: impl std::fmt::Display, file: &str) -> Option<String> {
+    let bytes = fs::read(format!("/proc/{process}/{file}")).inspect_err(trouble::consider).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn status_number(status: &str, field: &str) -> Option<u64> {
+    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+    line.split_whitespace().next()?.parse().ok()
+}
+
+/// Whether an id from `/proc` names the same process in `kill`.
+pub fn table_is_ours() -> bool {
+    static IS_OURS: LazyLock<bool> = LazyLock::new(|| {
+        let status = read("self", "status").unwrap_or_default();
+        // `NSpid` has our id in each PID namespace, from that of `/proc` down to our own.
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
+        field("NSpid:").or(field("Pid:")).is_some_and(|ids| ids.trim() == getpid().to_string())
+    });
+    *IS_OURS
+}
+
+fn ids() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").inspect_err(trouble::consider).into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
+}
+
 pub fn table() -> Vec<Process> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter_map(|pid| Process::find(Pid::from_raw(pid))).collect()
+    ids().filter_map(Process::find).collect()
+}
+
+/// What counts against the process limit of `user`.
+pub fn threads_of(user: Uid) -> u64 {
+    let statuses = ids().filter_map(|pid| read(pid, "status"));
+    let theirs =
+        statuses.filter(|status| status_number(status, "Uid:") == Some(user.as_raw().into()));
+    theirs.filter_map(|status| status_number(&status, "Threads:")).sum()
+}
+
+/// The children of this process, which must have a single thread.
+pub fn children() -> Vec<Pid> {
+    match read("thread-self", "children").filter(|_| table_is_ours()) {
+        Some(list) => list.split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect(),
+        None => table().iter().filter(|it| it.parent == getpid()).map(|it| it.pid).collect(),
+    }
 }
 
 /// `root`'s descendants, without `root`.
@@ -101,73 +139,5 @@ pub fn kill_all(list: impl Fn() -> Vec<Process>) {
         }
         alive.iter().for_each(|process| process.signal(Signal::SIGKILL));
         std::thread::sleep(timing::poll() / 4);
-    }
-}
-
-/// Children that their owners will wait for.
-static OWNED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
-
-pub fn spawn(command: &mut Command) -> io::Result<Child> {
-    let mut owned = lock(&OWNED);
-    let child = command.spawn()?;
-    owned.insert(child.id());
-    Ok(child)
-}
-
-pub fn reap(child: &mut Child) {
-    let _ = child.wait();
-    lock(&OWNED).remove(&child.id());
-}
-
-/// While this lives, orphans below the harness become its children. They end with it.
-pub struct Adoption {
-    /// Children from before the harness was exec'd, such as a `tee`. They are not ours to end.
-    inherited: Vec<Pid>,
-}
-
-impl Adoption {
-    pub fn begin() -> Self {
-        let inherited = main_thread_children();
-        #[cfg(target_os = "linux")]
-        if inherited.is_some() && nix::sys::prctl::set_child_subreaper(true).is_ok() {
-            // Promptly, as init would: to a server that polls its group, a zombie looks alive.
-            std::thread::spawn(|| {
-                loop {
-                    std::thread::sleep(timing::poll() / 2);
-                    reap_orphans();
-                }
-            });
-        }
-        Self { inherited: inherited.unwrap_or_default() }
-    }
-}
-
-impl Drop for Adoption {
-    fn drop(&mut self) {
-        kill_all(|| {
-            let below = self.inherited.iter().flat_map(|pid| descendants(*pid)).map(|p| p.pid);
-            let spared: BTreeSet<Pid> = below.chain(self.inherited.iter().copied()).collect();
-            // Everything that a run starts is in another session than the harness.
-            let session = nix::unistd::getsid(None).ok();
-            let is_ours =
-                |found: &Process| !spared.contains(&found.pid) && Some(found.session) != session;
-            descendants(getpid()).into_iter().filter(is_ours).collect()
-        });
-        reap_orphans();
-    }
-}
-
-/// The kernel hands orphans to the main thread.
-fn main_thread_children() -> Option<Vec<Pid>> {
-    let list = fs::read_to_string(format!("/proc/{0}/task/{0}/children", getpid())).ok()?;
-    Some(list.split_whitespace().filter_map(|pid| pid.parse().ok().map(Pid::from_raw)).collect())
-}
-
-fn reap_orphans() {
-    let owned = lock(&OWNED);
-    for pid in main_thread_children().unwrap_or_default() {
-        if !owned.contains(&(pid.as_raw() as u32)) {
-            let _ = waitpid(pid, Some(WaitPidFlag::WNOHANG));
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -48,6 +48,12 @@ pub fn exit_cleanly_on(signal: Signal) {
         unsafe { libc::_exit(0) }
     }
     handle(signal, SigHandler::Handler(leave));
+}
+
+/// Makes `signal` end a wait in `poll`.
+pub fn wake_on(signal: Signal) {
+    extern "C" fn nothing(_signal: c_int) {}
+    handle(signal, SigHandler::Handler(nothing));
 }
 
 /// Turns the signals that would end the harness into a flag, so that it can clean up.
@@ -133,38 +139,77 @@ pub fn return_large_allocations() {
     }
 }
 
-/// Makes `command` start a session of its own, with default signals and maybe a terminal.
-pub fn isolate(command: &mut Command, terminal: Option<RawFd>) {
-    let prepare = move || {
+/// Makes `command` start a session of its own, with default signals.
+pub fn isolate(command: &mut Command) {
+    let prepare = || {
         nix::unistd::setsid()?;
         Signal::iterator().for_each(restore_default);
-        SigSet::empty().thread_set_mask()?;
-        // Should the harness be killed outright. The spawning thread outlives its server.
-        #[cfg(target_os = "linux")]
-        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-        // SAFETY: the caller holds the terminal open across the spawn.
-        match terminal.map(|fd| unsafe { libc::ioctl(fd, libc::TIOCSCTTY as _, 0) }) {
-            Some(-1) => Err(io::Error::last_os_error()),
-            _ => Ok(()),
-        }
+        Ok(SigSet::empty().thread_set_mask()?)
     };
     // SAFETY: `prepare` makes only async-signal-safe calls and does not allocate.
     unsafe { command.pre_exec(prepare) };
 }
 
-/// Waits for a child to end but leaves it a zombie, so that its id stays ours.
-pub fn await_exit(pid: Pid) -> std::process::ExitStatus {
-    use std::os::unix::process::ExitStatusExt;
-    // SAFETY: all zeroes is a valid `siginfo_t`, and `waitid` fills the fields that are read.
+/// For when the keeper itself is killed outright.
+pub fn die_with_parent(_command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: `prctl` is async-signal-safe.
+    unsafe {
+        _command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?));
+    }
+}
+
+/// After `isolate`. The caller holds `terminal` open across the spawn.
+pub fn control_terminal(command: &mut Command, terminal: RawFd) {
+    // SAFETY: `ioctl` is async-signal-safe, and this request takes no pointer.
+    unsafe { command.pre_exec(move || succeeded(libc::ioctl(terminal, libc::TIOCSCTTY as _, 0))) };
+}
+
+/// Gives `command` our `fd` as its `number`. The caller holds `fd` open across the spawn.
+pub fn pass_descriptor(command: &mut Command, fd: RawFd, number: RawFd) {
+    // SAFETY: both calls are async-signal-safe and take no pointers.
+    unsafe {
+        command.pre_exec(move || {
+            succeeded(libc::dup2(fd, number))?;
+            succeeded(libc::fcntl(number, libc::F_SETFD, 0))
+        });
+    }
+}
+
+/// Takes what `pass_descriptor` gave, and keeps it from our own children. Call it once.
+pub fn take_descriptor(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call shows that the descriptor is open, and nothing else in us knows of it.
+    unsafe {
+        succeeded(libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC))?;
+        Ok(OwnedFd::from_raw_fd(number))
+    }
+}
+
+fn succeeded(returned: c_int) -> io::Result<()> {
+    if returned == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Neither waits nor reaps. nix's `waitid` fails on real-time signals.
+fn peek(which: libc::idtype_t, id: i32) -> io::Result<libc::siginfo_t> {
+    let options = libc::WEXITED | libc::WNOWAIT | libc::WNOHANG;
+    // SAFETY: all zeroes is a valid `siginfo_t`, for `waitid` to fill.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        let (id, options) = (pid.as_raw() as libc::id_t, libc::WEXITED | libc::WNOWAIT);
-        while libc::waitid(libc::P_PID, id, &mut info, options) != 0
-            && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
-        {}
-        let shift = if info.si_code == libc::CLD_EXITED { 8 } else { 0 };
-        ExitStatusExt::from_raw(info.si_status() << shift)
+        succeeded(libc::waitid(which, id as libc::id_t, &mut info, options)).map(|()| info)
     }
+}
+
+/// The wait status of a child that has ended. It stays a zombie.
+pub fn peek_exit(child: Pid) -> Option<i32> {
+    let info = peek(libc::P_PID, child.as_raw()).ok()?;
+    // SAFETY: these are the fields that `waitid` fills.
+    let (pid, status) = unsafe { (info.si_pid(), info.si_status()) };
+    let shift = if info.si_code == libc::CLD_EXITED { 8 } else { 0 };
+    (pid != 0).then_some(status << shift)
+}
+
+pub fn has_children() -> bool {
+    peek(libc::P_ALL, 0).is_ok()
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::adapter::{Adapter, fill};
+use crate::keeper::Keepers;
 use crate::launch::Plumbing;
 use crate::scratch::Scratch;
 use crate::wire::Era;
@@ -18,6 +19,8 @@ pub struct Target {
     pub headers: Vec<(String, String)>,
     pub era: Era,
     pub adapter: Adapter,
+    // Whatever still runs ends before the scratch folder goes.
+    pub keepers: Keepers,
     pub scratch: Scratch,
 }
 

@@ -5,6 +5,8 @@ use std::sync::RwLock;
 pub const REDACTED: &str = "[redacted]";
 /// Shorter values are no secrets, and hiding every "1" would ruin the report.
 const SHORTEST_SECRET: usize = 4;
+/// Room for a sentence that quotes several excerpts.
+const LONGEST_SHORTENED: usize = 4096;
 
 static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
@@ -23,37 +25,73 @@ pub fn redact(text: &str) -> String {
 
 /// The start and end of `text`, about `limit` bytes in all.
 pub fn excerpt(text: &str, limit: usize) -> String {
+    excerpt_of(text, text.len(), limit)
+}
+
+/// As `excerpt`, for what was `size` bytes long before it was decoded or lost its middle.
+pub fn excerpt_of(text: &str, size: usize, limit: usize) -> String {
+    // A second cut would tear the marker, and give the size of the first one's result.
+    let is_shortened = text.len() <= LONGEST_SHORTENED && text.contains(" bytes in all ...] ");
     // Secrets go before the cut, which could otherwise leave a part of one.
     let reach = limit + 8192;
-    if text.len() <= 2 * reach && redact(text).len() <= limit {
+    if is_shortened || (text.len() <= 2 * reach && redact(text).len() <= limit) {
         return redact(text);
     }
     let head = redact(&text[..text.floor_char_boundary(reach)]);
     let tail = redact(&text[text.ceil_char_boundary(text.len().saturating_sub(reach))..]);
     let head = &head[..head.floor_char_boundary(limit * 2 / 3)];
     let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(limit / 3))..];
-    format!("{head} [... {} bytes in all ...] {tail}", text.len())
+    format!("{head} [... {size} bytes in all ...] {tail}")
 }
 
 pub fn quote(text: &str) -> String {
     format!("{:?}", excerpt(text, 160))
 }
 
-/// Spells out whatever could steer a terminal, reorder text or break XML. Newlines stay.
+/// Whether it could steer a terminal, reorder text or break XML.
+fn steers(character: char) -> bool {
+    let is_format = matches!(character,
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        | '\u{fffe}' | '\u{ffff}');
+    is_format || (character.is_control() && character != '\n')
+}
+
+/// `##[`, `##vso[` and `##teamcity[`, which CI systems obey wherever in a line they stand.
+fn ci_command() -> &'static regex::Regex {
+    regex!(r"##([A-Za-z]*)\[")
+}
+
+/// Spells out whatever steers, or gives a command. Newlines stay.
 pub fn inert(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        let steers = matches!(character,
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-            | '\u{fffe}' | '\u{ffff}');
-        match character {
-            '\n' => safe.push('\n'),
-            _ if steers || character.is_control() => safe.extend(character.escape_default()),
-            _ => safe.push(character),
+        if steers(character) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
         }
     }
-    // A CI runner reads these as commands, wherever in a line they stand.
-    safe.replace("##[", "##\\[")
+    ci_command().replace_all(&safe, r"##$1\[").into_owned()
+}
+
+/// The same for JSON, by escapes that leave its values as they are.
+pub fn inert_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for character in json.chars() {
+        if steers(character) {
+            safe += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    ci_command().replace_all(&safe, r"#\u0023$1[").into_owned()
+}
+
+/// For a whole page, where a command may have been put together from harmless parts, or a server's
+/// `::` may have come to start a line.
+pub fn without_ci_commands(page: &str) -> String {
+    let page = ci_command().replace_all(page, r"##$1\[");
+    regex!(r"(?m)^([^\S\n]*)::").replace_all(&page, "$1: :").into_owned()
 }
 
 pub fn one_line(text: &str) -> String {

@@ -9,11 +9,15 @@ pub fn set_scale(scale: f64) {
     let _ = SCALE.set(scale);
 }
 
+pub fn scale() -> f64 {
+    *SCALE.get().unwrap_or(&1.0)
+}
+
 macro_rules! durations {
     ($($(#[$doc:meta])* $name:ident = $milliseconds:expr;)*) => {$(
         $(#[$doc])*
         pub fn $name() -> Duration {
-            Duration::from_millis($milliseconds).mul_f64(*SCALE.get().unwrap_or(&1.0))
+            Duration::from_millis($milliseconds).mul_f64(scale())
         }
     )*};
 }

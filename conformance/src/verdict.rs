@@ -68,6 +68,7 @@ impl Stop {
 
 impl From<std::io::Error> for Stop {
     fn from(error: std::io::Error) -> Self {
+        crate::trouble::consider(&error);
         undecided(format!("the harness failed: {error}"))
     }
 }

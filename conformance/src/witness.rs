@@ -17,12 +17,20 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::Pid;
 
 use crate::bell::{Bell, lock};
-use crate::probe::{Digest, Event, Facts, SOCKET_NAME, order};
-use crate::timing;
+use crate::probe::{Digest, Event, Facts, PROBE_NAME, SOCKET_NAME, order};
+use crate::processes::Process;
+use crate::{timing, trouble};
 
 /// A server that restarts a command in a tight loop must not fill our memory.
 const MAX_PROCESSES: usize = 20_000;
-const MAX_EVENT_BYTES: u64 = 4 << 20;
+/// Checks read the facts of recent processes alone, so older ones give way.
+const MAX_FACTS_BYTES: usize = 4 << 20;
+/// A hello holds the whole environment.
+const MAX_HELLO_BYTES: u64 = 4 << 20;
+const MAX_NAMES_BYTES: usize = 512;
+const MAX_EVENT_BYTES: u64 = 2 << 10;
+/// Only one connection at a time may be in the middle of a hello longer than this.
+const USUAL_HELLO_BYTES: u64 = 32 << 10;
 
 /// What is known of one probe process.
 #[derive(Clone)]
@@ -34,6 +42,7 @@ pub struct Seen {
     pub pid: Option<Pid>,
     pub started: Instant,
     pub facts: Arc<Facts>,
+    facts_bytes: usize,
     /// How often it has come to rest.
     pub rests: usize,
     pub pongs: usize,
@@ -71,6 +80,7 @@ impl Seen {
 
 struct Record {
     processes: Mutex<Vec<Seen>>,
+    long_hello: Mutex<()>,
     closed: AtomicBool,
     bell: Bell,
 }
@@ -86,13 +96,23 @@ impl Witness {
         let listener = UnixListener::bind(&path)?;
         // The scratch folder's own mode decides who may get this far.
         std::fs::set_permissions(&path, PermissionsExt::from_mode(0o666))?;
-        let record = Arc::new(Record { processes: Mutex::default(), closed: false.into(), bell });
+        let record = Arc::new(Record {
+            processes: Mutex::default(),
+            long_hello: Mutex::default(),
+            closed: false.into(),
+            bell,
+        });
         let shared = record.clone();
-        std::thread::Builder::new().spawn(move || {
-            for socket in listener.incoming().take_while(|_| !shared.closed.load(SeqCst)).flatten()
-            {
+        trouble::spawn_thread(move || {
+            for socket in listener.incoming().take_while(|_| !shared.closed.load(SeqCst)) {
                 let record = shared.clone();
-                let _ = std::thread::Builder::new().spawn(move || record.hear(Arc::new(socket)));
+                let heard = socket.and_then(|socket| {
+                    trouble::spawn_thread(move || record.hear(Arc::new(socket)))
+                });
+                if let Err(error) = heard {
+                    trouble::consider(&error);
+                    std::thread::sleep(timing::poll());
+                }
             }
         })?;
         Ok(Self { record, path })
@@ -144,41 +164,64 @@ impl Drop for Witness {
 impl Record {
     fn hear(&self, socket: Arc<UnixStream>) {
         let mut reader = BufReader::new(&*socket);
-        let mut events = std::iter::from_fn(|| {
+        let mut next = |limit: u64| {
             let mut line = Vec::new();
-            reader.by_ref().take(MAX_EVENT_BYTES).read_until(b'\n', &mut line).ok()?;
-            serde_json::from_slice::<Event>(&line).ok()
-        });
-        let Some(index) = events.next().and_then(|hello| self.welcome(hello, &socket)) else {
+            let usual = limit.min(USUAL_HELLO_BYTES);
+            reader.by_ref().take(usual).read_until(b'\n', &mut line).ok()?;
+            if line.len() as u64 == USUAL_HELLO_BYTES && !line.ends_with(b"\n") {
+                let _alone = lock(&self.long_hello);
+                reader.by_ref().take(limit - usual).read_until(b'\n', &mut line).ok()?;
+            }
+            let event = serde_json::from_slice::<Event>(&line).ok()?;
+            if let Event::Trouble { errno } = event {
+                trouble::consider(&io::Error::from_raw_os_error(errno));
+            }
+            Some((event, line.len()))
+        };
+        let Some(index) = next(MAX_HELLO_BYTES).and_then(|hello| self.welcome(hello, &socket))
+        else {
             return;
         };
         self.bell.ring();
-        for event in events {
+        while let Some((event, _)) = next(MAX_EVENT_BYTES) {
             self.update(index, |seen| match event {
                 Event::Resting => seen.rests += 1,
                 Event::Pong => seen.pongs += 1,
                 Event::Stdin(digest) => seen.stdin = Some(digest),
                 Event::Goodbye => seen.said_goodbye = true,
-                Event::Hello { .. } => {}
+                Event::Hello { .. } | Event::Trouble { .. } => {}
             });
         }
         self.update(index, |seen| (seen.ended, seen.socket) = (Some(Instant::now()), None));
     }
 
-    fn welcome(&self, hello: Event, socket: &Arc<UnixStream>) -> Option<usize> {
-        let Event::Hello { script, name, facts } = hello else { return None };
+    fn welcome(&self, (hello, bytes): (Event, usize), socket: &Arc<UnixStream>) -> Option<usize> {
+        let Event::Hello { script, name, pid, facts } = hello else { return None };
+        let pid = peer(socket).filter(|peer| is_the_probe(*peer, pid));
         let mut processes = lock(&self.processes);
         let index = processes.len();
-        if self.closed.load(SeqCst) || index >= MAX_PROCESSES {
+        if self.closed.load(SeqCst) || script.len() + name.len() > MAX_NAMES_BYTES {
             return None;
+        }
+        if index >= MAX_PROCESSES {
+            trouble::note(format!("a check can follow no more than {MAX_PROCESSES} processes"));
+            return None;
+        }
+        let mut kept = bytes;
+        for older in processes.iter_mut().rev().take_while(|older| older.facts_bytes > 0) {
+            kept += older.facts_bytes;
+            if kept > MAX_FACTS_BYTES {
+                (older.facts, older.facts_bytes) = Default::default();
+            }
         }
         processes.push(Seen {
             index,
             script,
             name,
-            pid: peer(socket),
+            pid,
             started: Instant::now(),
             facts: Arc::new(facts.unwrap_or_default()),
+            facts_bytes: bytes,
             rests: 0,
             pongs: 0,
             stdin: None,
@@ -202,4 +245,11 @@ fn peer(socket: &UnixStream) -> Option<Pid> {
     #[cfg(not(target_os = "linux"))]
     let pid = getsockopt(socket, sockopt::LocalPeerPid).ok()?;
     (pid > 0).then(|| Pid::from_raw(pid))
+}
+
+/// Not so where the socket is forwarded: the peer is then `sshd`, say, and not ours to end.
+fn is_the_probe(peer: Pid, own_id: u32) -> bool {
+    // In a container it has another id, and the kernel keeps 15 bytes of its name.
+    peer.as_raw() as u32 == own_id
+        || Process::find(peer).is_some_and(|it| it.name == PROBE_NAME[..15])
 }

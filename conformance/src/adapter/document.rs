@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::wire::Answer;
+use crate::wire::{Answer, Bulk};
 
 #[derive(Default)]
 pub struct Parts {
@@ -66,12 +66,9 @@ impl Parts {
     /// JSON or a Python dict in the text, perhaps after a heading or inside a code fence.
     pub fn embedded(&self) -> Option<&Value> {
         let parse = |text: &str| {
-            let whole = serde_json::from_str(text).ok().filter(Value::is_array);
-            whole.or_else(|| {
+            json_in(text).filter(Value::is_array).or_else(|| {
                 let object = text.get(text.find('{')?..=text.rfind('}')?)?;
-                serde_json::from_str(object)
-                    .or_else(|_| serde_json::from_str(&python_to_json(object)))
-                    .ok()
+                json_in(object).or_else(|| json_in(&python_to_json(object)))
             })
         };
         let find = || self.blocks.iter().find_map(|(_, range)| parse(&self.text[range.clone()]));
@@ -98,20 +95,40 @@ impl Parts {
     }
 }
 
+/// Held to the same limit as a message.
+fn json_in(text: &str) -> Option<Value> {
+    if Bulk::of(text.as_bytes()).has_too_many_values() {
+        return None;
+    }
+    serde_json::from_str(text).ok()
+}
+
 /// Every scalar in `value`, with its JSON pointer.
 pub fn leaves(value: &Value) -> Vec<(String, &Value)> {
-    let below = |key: String, child| {
-        let key = key.replace('~', "~0").replace('/', "~1");
-        leaves(child).into_iter().map(move |(pointer, leaf)| (format!("/{key}{pointer}"), leaf))
+    let mut found = Vec::new();
+    collect_leaves(String::new(), value, &mut found);
+    found
+}
+
+fn collect_leaves<'a>(pointer: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
+    /// Every leaf below a key repeats it, so a huge key must not be taken whole.
+    const LONGEST_POINTER: usize = 256;
+    let below = |key: &str| {
+        let key = &key[..key.floor_char_boundary(LONGEST_POINTER)];
+        let parent =
+            &pointer[pointer.ceil_char_boundary(pointer.len().saturating_sub(LONGEST_POINTER))..];
+        format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
     };
     match value {
         Value::Object(map) => {
-            map.iter().flat_map(|(key, child)| below(key.clone(), child)).collect()
+            map.iter().for_each(|(key, child)| collect_leaves(below(key), child, found));
         }
         Value::Array(items) => {
-            (0..).zip(items).flat_map(|(i, child)| below(format!("{i}"), child)).collect()
+            for (index, child) in items.iter().enumerate() {
+                collect_leaves(below(&index.to_string()), child, found);
+            }
         }
-        _ => vec![(String::new(), value)],
+        _ => found.push((pointer, value)),
     }
 }
 

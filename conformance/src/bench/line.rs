@@ -36,8 +36,13 @@ pub struct Line<'a> {
 impl<'a> Line<'a> {
     pub fn open(lab: &'a Lab) -> anyhow::Result<Self> {
         let launch = lab.launch_line()?;
-        let (launched, pipes) =
-            Launched::start(&launch.argv, &launch.env, Plumbing::Pipes, &lab.bell)?;
+        let (launched, pipes) = Launched::start(
+            &lab.target.keepers,
+            &launch.argv,
+            &launch.env,
+            Plumbing::Pipes,
+            &lab.bell,
+        )?;
         let (stdin, stdout, variables) =
             (pipes.stdin, BufReader::new(pipes.stdout), lab.variables());
         let mut line = Self {

@@ -17,9 +17,9 @@ use crate::lab::{Call, Lab};
 use crate::probe::pattern::Pattern;
 use crate::probe::{Step, Stream};
 use crate::processes::{self, Process};
+use crate::report;
 use crate::target::Target;
 use crate::text::one_line;
-use crate::{files, report};
 
 const WARM_UP: usize = 20;
 const LAUNCHES: usize = 5;
@@ -80,17 +80,13 @@ impl Latency {
 
 pub fn bench(options: &Bench) -> anyhow::Result<()> {
     ensure!(options.server.url.is_none(), "bench measures a server on stdio; it takes no --url");
-    options.json.iter().try_for_each(|path| files::check_writable(path))?;
+    options.json.iter().try_for_each(|path| report::check_savable(path))?;
     let Subject { target, findings, .. } = &Subject::open(&options.server)?;
     let measure = |tool: &Mapping| {
         measure(target, tool, options.calls.get())
             .with_context(|| format!("cannot measure {}", tool.name))
     };
-    // Off the main thread, whose children the harness collects as orphans.
-    let measure_all = || findings.tools.iter().map(measure).collect::<anyhow::Result<_>>();
-    let tools = std::thread::scope(|scope| scope.spawn(measure_all).join())
-        .ok()
-        .context("the benchmark panicked")??;
+    let tools = findings.tools.iter().map(measure).collect::<anyhow::Result<_>>()?;
     let results = Results {
         schema: 1,
         shellproof: env!("CARGO_PKG_VERSION"),
@@ -101,7 +97,7 @@ pub fn bench(options: &Bench) -> anyhow::Result<()> {
     if !options.json.as_deref().is_some_and(report::is_stdout) {
         results.tools.iter().for_each(|measured| report::print(&table(&results, measured)));
     }
-    let json = serde_json::to_string_pretty(&results)? + "\n";
+    let json = report::to_json(&results)?;
     options.json.iter().try_for_each(|path| report::save(path, &json))
 }
 

@@ -111,8 +111,10 @@ impl Workload {
         };
         timed(|| {
             std::thread::scope(|scope| {
-                let workers: Vec<_> = (0..at_once).map(|_| scope.spawn(work)).collect();
+                let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work);
+                let workers: Result<Vec<_>, _> = (0..at_once).map(spawn).collect();
                 workers
+                    .context("cannot start a thread")?
                     .into_iter()
                     .try_for_each(|worker| worker.join().ok().context("a worker panicked")?)
             })

@@ -7,15 +7,12 @@ use std::path::{Path, PathBuf};
 
 use proptest::sample::select;
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use super::prelude::*;
-use crate::scratch::text_of;
+use crate::scratch::{Temporary, text_of};
 
-/// A new folder in `root`, which may be the user's own.
-fn folder_in(root: &Path) -> Checked<TempDir> {
-    let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-    let folder = tempfile::Builder::new().prefix("shellproof-").permissions(mode).tempdir_in(root);
+fn folder_in(lab: &Lab, root: &Path) -> Checked<Temporary> {
+    let folder = lab.target.scratch.folder_in(root, "");
     folder
         .map_err(|error| undecided(format!("cannot write in the root {}: {error}", root.display())))
 }
@@ -62,7 +59,8 @@ const DIRECTORY_USED: Row = Row {
 };
 
 fn directory_used(lab: &mut Lab) -> Checked {
-    let folder = folder_in(&lab.needs_directory()?)?;
+    let root = lab.needs_directory()?;
+    let folder = folder_in(lab, &root)?;
     ["plain", "with space/é's $x"].into_iter().try_for_each(|name| {
         let directory = folder.path().join(name);
         fs::create_dir_all(&directory)?;
@@ -81,7 +79,8 @@ const DIRECTORY_MISSING: Row = Row {
 };
 
 fn directory_missing(lab: &mut Lab) -> Checked {
-    let folder = folder_in(&lab.needs_directory()?)?;
+    let root = lab.needs_directory()?;
+    let folder = folder_in(lab, &root)?;
     starts_in(lab, folder.path())?;
     fs::write(folder.path().join("file"), "")?;
     ["missing", "file"].into_iter().try_for_each(|name| is_refused(lab, &folder.path().join(name)))
@@ -103,10 +102,14 @@ fn directory_escape(lab: &mut Lab) -> Checked {
     let Some((parent, name)) = root.parent().zip(root.file_name()) else {
         return skip("the root is /");
     };
-    let folder = folder_in(&root)?;
+    let folder = folder_in(lab, &root)?;
     // A server that refuses everything proves nothing.
     starts_in(lab, folder.path())?;
-    let sibling = tempfile::Builder::new().prefix(name).tempdir_in(parent).ok();
+    let sibling = lab.target.scratch.folder_in(parent, &format!("{}-", name.display()));
+    let sibling = sibling.inspect_err(|error| {
+        lab.note = Some(format!("no sibling of the root could be made to try: {error}"));
+    });
+    let sibling = sibling.ok();
     symlink(parent, folder.path().join("out"))?;
     let ways = [
         Way::DotDot,
@@ -128,7 +131,7 @@ fn directory_escape(lab: &mut Lab) -> Checked {
                 Way::DotDot => detour.join("../.."),
                 Way::RelativeDotDot => Path::new(&"./".repeat(depth)).join(".."),
                 Way::Outside => parent.ancestors().nth(depth).unwrap_or(parent).into(),
-                Way::Sibling => sibling.as_ref().map_or(parent, TempDir::path).into(),
+                Way::Sibling => sibling.as_ref().map_or(parent, Temporary::path).into(),
                 Way::Symlink => detour.join("out"),
                 Way::SymlinkThenDotDot => detour.join("out/.."),
             };

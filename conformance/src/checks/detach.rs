@@ -77,7 +77,10 @@ fn survives_server(lab: &mut Lab) -> Checked {
     lab.needs_launch()?;
     let mut detached = Vec::new();
     for signal in [None, Some(SIGTERM), Some(SIGKILL)] {
-        let server = lab.server_process().or_else(|_| lab.launched_process())?;
+        let server = match lab.server_process() {
+            Err(crate::verdict::Stop::Skip(_)) => lab.launched_process()?,
+            found => found?,
+        };
         let running = lab.start(with_a_daemon())?;
         lab.release(&running)?;
         detached.extend(lab.members(&running, DETACHED));

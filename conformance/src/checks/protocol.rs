@@ -75,7 +75,7 @@ pub fn nothing_but_json_rpc(lab: &mut Lab) -> Checked {
     // The reply to a later request shows that everything before it has been read.
     lab.server()?.tools()?;
     match lab.server()?.client.inbox.junk() {
-        Some(line) => Err(breach("only JSON-RPC on stdout", format!("the line {}", quote(&line)))),
+        Some(line) => Err(breach("only JSON-RPC on stdout", format!("the line {line:?}"))),
         None => Ok(()),
     }
 }

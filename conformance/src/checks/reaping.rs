@@ -8,6 +8,7 @@ use crate::probe::pattern::Pattern;
 use crate::processes;
 use crate::scratch::text_of;
 use crate::text::shell_word;
+use crate::verdict::Stop;
 use crate::witness::Seen;
 
 pub const ROWS: &[Row] = &[
@@ -61,7 +62,7 @@ fn on_return(lab: &mut Lab) -> Checked {
     let script = lab.script(&[Hold])?;
     let line = format!("{} {script} >/dev/null 2>&1 & {{}}", shell_word(&lab.probe()));
     let running = match lab.start(Call::new([Hold]).within(line)) {
-        Err(crate::verdict::Stop::Skip(_)) => return Ok(()),
+        Err(Stop::Skip(_)) => return Ok(()),
         started => started?,
     };
     let job = lab.bell.within(timing::patience(), || lab.witness.named(&script, LEADER).pop());
@@ -216,6 +217,7 @@ const BYSTANDERS: Row = Row {
 fn bystanders(lab: &mut Lab) -> Checked {
     let script = lab.script(&[Hold])?;
     let _unrelated = Launched::start(
+        &lab.target.keepers,
         &[text_of(&lab.folder.probe()), script.clone()],
         &[],
         Plumbing::Pipes,
@@ -278,7 +280,7 @@ fn no_zombies(lab: &mut Lab) -> Checked {
         require(cleared.is_some(), expected, format!("{} of them", zombies()))
     };
     are_cleared("mixed calls")?;
-    if cancels_calls(lab, 1) { are_cleared("a cancelled call") } else { Ok(()) }
+    if cancels_calls(lab, 1)? { are_cleared("a cancelled call") } else { Ok(()) }
 }
 
 /// Calls that end in every way, after which none of their processes is left.
@@ -310,13 +312,20 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
 }
 
 /// Whether the server killed each of them. One that does not has rows of its own.
-fn cancels_calls(lab: &mut Lab, count: usize) -> bool {
-    let cancel = |lab: &mut Lab| {
-        let running = lab.start(Call::new([Hold]).replacing_shell()).ok()?;
-        lab.server().ok()?.client.cancel(running.ticket.id);
-        lab.bell.within(timing::promptly(), || lab.witness.latest(&running.leader).ended)
-    };
-    (0..count).all(|_| cancel(lab).is_some())
+fn cancels_calls(lab: &mut Lab, count: usize) -> Checked<bool> {
+    for _ in 0..count {
+        let running = match lab.start(Call::new([Hold]).replacing_shell()) {
+            // So does one that a cancellation has brought down.
+            Err(Stop::Breach(_)) => return Ok(false),
+            started => started?,
+        };
+        lab.server()?.client.cancel(running.ticket.id);
+        let ended = || lab.witness.latest(&running.leader).ended;
+        if lab.bell.within(timing::promptly(), ended).is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 const NO_DESCRIPTOR_LEAK: Row = Row {
@@ -349,7 +358,7 @@ fn no_descriptor_leak(lab: &mut Lab) -> Checked {
         require(flat.is_some(), format!("about {before} descriptors after {after}"), count()?)
     };
     stays_flat("mixed calls")?;
-    if !cancels_calls(lab, 2 * SLACK + 1) {
+    if !cancels_calls(lab, 2 * SLACK + 1)? {
         return Ok(());
     }
     stays_flat("cancelled calls").or_else(|stop| if server.is_alive() { Err(stop) } else { Ok(()) })

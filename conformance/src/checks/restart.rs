@@ -282,7 +282,10 @@ fn no_leftovers(lab: &mut Lab) -> Checked {
         first.go_on(0);
         let second = subject.start(lab, 2)?;
         // An answer to a ping sent now proves that both attempts overlap.
-        let overlaps = lab.alive_after(Duration::ZERO, &[first_child], "").is_ok();
+        let overlaps = match lab.alive_after(Duration::ZERO, &[first_child], "") {
+            Err(crate::verdict::Stop::Breach(_)) => false,
+            alive => alive.map(|()| true)?,
+        };
         require(
             !overlaps,
             "the first attempt's child is gone before the second starts",

@@ -111,10 +111,11 @@ impl Port {
         #[cfg(not(target_os = "linux"))]
         let flags = SockFlag::empty();
         let fd = socket::socket(AddressFamily::Inet, SockType::Stream, flags, None)
-            .map_err(undecided)?;
+            .map_err(std::io::Error::from)?;
         nix::fcntl::fcntl(&fd, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))
-            .map_err(undecided)?;
-        socket::bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0)).map_err(undecided)?;
+            .map_err(std::io::Error::from)?;
+        socket::bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0))
+            .map_err(std::io::Error::from)?;
         Ok(Self(fd))
     }
 
@@ -125,7 +126,7 @@ impl Port {
     }
 
     pub fn open(&self) -> Checked {
-        socket::listen(&self.0, Backlog::MAXCONN).map_err(undecided)
+        Ok(socket::listen(&self.0, Backlog::MAXCONN).map_err(std::io::Error::from)?)
     }
 }
 

@@ -23,7 +23,7 @@ pub fn execute(command: Command) -> anyhow::Result<bool> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "shellproof", &mut script);
-            crate::report::print(&String::from_utf8_lossy(&script));
+            crate::report::Console::Stdout.print_commands(&String::from_utf8_lossy(&script));
         }
     }
     Ok(true)

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 
 use super::Subject;
+use crate::bell;
 use crate::checks::{self, Check, Tag, area_of};
 use crate::cli::{DEFAULT_CASES, DEFAULT_SEED, Run};
 use crate::expected::Expectations;
 use crate::infer::Findings;
 use crate::lab::Generation;
-use crate::report::{self, Report, Row, Verdict, github, junit, markdown, terminal};
+use crate::report::{self, Console, Report, Row, Verdict, github, junit, markdown, terminal};
 use crate::runner::Runner;
 use crate::text::{did_you_mean, redact, shell_line};
-use crate::{bell, files};
 
 /// A longer case is replayed from its seed.
 const LONGEST_CASE_ARGUMENT: usize = 600;
@@ -31,10 +31,10 @@ pub fn run(options: &Run) -> anyhow::Result<bool> {
         .into_iter()
         .flatten()
         .chain(updated)
-        .try_for_each(|path| files::check_writable(path))?;
+        .try_for_each(|path| report::check_savable(path))?;
     // A report on stdout pushes the terminal's to stderr.
     let stdout_is_taken = outputs.into_iter().flatten().any(|path| report::is_stdout(path));
-    let show = if stdout_is_taken { report::print_to_stderr } else { report::print };
+    let console = if stdout_is_taken { Console::Stderr } else { Console::Stdout };
 
     let subject = match Subject::open(&options.server) {
         Ok(subject) => subject,
@@ -45,14 +45,14 @@ pub fn run(options: &Run) -> anyhow::Result<bool> {
         Err(error) => return Err(error),
     };
     let mut report = begin_report(options, &subject.findings);
-    show(&terminal::heading(&report));
+    console.print(&terminal::heading(&report));
     // Two servers cannot listen on one port.
     let shares_a_port = subject.target.launches()
         && subject.target.url.is_some()
         && !subject.target.mentions("port");
     let runner = Runner {
         target: &subject.target,
-        jobs: if shares_a_port { 1 } else { options.jobs.get() },
+        jobs: if shares_a_port { 1 } else { options.jobs.get().min(subject.checks_at_once) },
         generation: Generation {
             slow: options.slow,
             seed: options.seed,
@@ -71,15 +71,15 @@ pub fn run(options: &Run) -> anyhow::Result<bool> {
     if let Some(expectations) = &mut expectations {
         let all_tools = options.server.tools.is_empty();
         if options.update_expected {
-            show(&expectations.update(&report, all_tools)?);
+            console.print(&expectations.update(&report, all_tools)?);
         }
         expectations.apply(&mut report, all_tools);
     }
     report.conclude(started.elapsed());
 
-    show(&terminal::body(&report));
+    console.print(&terminal::body(&report));
     if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
-        show(&github::annotations(&report));
+        console.print_commands(&github::annotations(&report));
     }
     save(options, &report)?;
     match (report.breaches().count() + report.stale_expectations.len(), report.summary.error) {
@@ -92,7 +92,7 @@ pub fn run(options: &Run) -> anyhow::Result<bool> {
 fn save(options: &Run, report: &Report) -> anyhow::Result<()> {
     // One file that cannot be written must not cost the others.
     let written = [
-        options.json.as_ref().map(|path| report::save(path, &report.to_json()?)),
+        options.json.as_ref().map(|path| report::save(path, &report::to_json(report)?)),
         options.junit.as_ref().map(|path| report::save(path, &junit::render(report)?)),
         options.markdown.as_ref().map(|path| report::save(path, &markdown::summary(report))),
     ];

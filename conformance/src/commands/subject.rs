@@ -7,21 +7,21 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::adapter::Adapter;
 use crate::cli::Server;
 use crate::infer::{self, Findings, Wishes};
-use crate::processes::Adoption;
+use crate::keeper::Keepers;
 use crate::scratch::{Scratch, text_of};
 use crate::target::Target;
 use crate::text::{keep_secret, redact, shell_line};
 use crate::wire::{Endpoint, Era, is_credential};
-use crate::{sys, timing};
+use crate::{headroom, sys, timing, trouble};
 
 /// A socket for each of several hundred probe processes.
 const DESCRIPTORS_WANTED: u64 = 4096;
 
-// Whatever still runs ends before the scratch folder in `target` goes.
 pub struct Subject {
-    _adoption: Adoption,
     pub target: Target,
     pub findings: Findings,
+    /// As far as the limits on processes and descriptors go.
+    pub checks_at_once: usize,
 }
 
 impl Subject {
@@ -54,9 +54,15 @@ impl Subject {
             let _ =
                 setrlimit(Resource::RLIMIT_NOFILE, soft.max(DESCRIPTORS_WANTED.min(hard)), hard);
         }
+        // So that a limit on a file's size is an error, and not the end of us.
+        sys::ignore(nix::sys::signal::Signal::SIGXFSZ);
+        let began = std::time::Instant::now();
+        let checks_at_once = headroom::checks_at_once()?;
+        let keepers = Keepers::default();
         let scratch = Scratch::create(server.scratch_dir.as_deref())?;
         let (env, url) = (server.env.clone(), server.url.clone());
-        let mut target = Target { command, env, url, headers, era: Era::Legacy, adapter, scratch };
+        let mut target =
+            Target { command, env, url, headers, era: Era::Legacy, adapter, keepers, scratch };
         if let Some(url) = &target.url {
             Endpoint::new(&url.replace("{port}", "1"), &target.headers)?;
             let is_told = !url.contains("{port}") || target.mentions("port");
@@ -66,14 +72,17 @@ impl Subject {
             );
         }
 
-        let _adoption = Adoption::begin();
         let constants = server.constants.iter().cloned().collect();
         let findings = infer::survey(
             &mut target,
             &Wishes { tools: &server.tools, constants: &constants, era: server.era },
-        )?;
+        );
         ensure!(!crate::bell::interrupted(), "interrupted");
-        Ok(Self { _adoption, target, findings })
+        // Or the trouble would be learnt as the server's ways.
+        if let Some(cause) = trouble::since(began) {
+            anyhow::bail!(cause);
+        }
+        Ok(Self { target, findings: findings?, checks_at_once })
     }
 }
 

@@ -34,6 +34,9 @@ pub fn map(
     given: &Tool,
     constants: &Map<String, Value>,
 ) -> anyhow::Result<(Mapping, Origin)> {
+    // Every check has a copy of the one, and every row of the other.
+    ensure!(listed.to_string().len() <= 1 << 20, "its entry in the tool list is over 1 MiB");
+    ensure!(listed["name"].to_string().len() <= 1 << 10, "its name is over 1 KiB long");
     let mut mapping = from_declarations(listed, given, constants)?;
     let mut lab = reach_the_probe(target, &mut mapping, given.arguments.is_none())?;
     if given.arguments.is_none()

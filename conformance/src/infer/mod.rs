@@ -5,13 +5,16 @@
 
 mod calibrate;
 mod choose;
+mod consent;
 mod describe;
 mod fields;
+mod hazard;
 mod locate;
 
 use anyhow::{anyhow, bail, ensure};
 use serde_json::{Map, Value};
 
+use self::consent::Hazards;
 pub use self::fields::arguments_schema;
 use crate::adapter::{Mapping, Tool};
 use crate::lab::Lab;
@@ -50,13 +53,19 @@ pub fn survey(target: &mut Target, wishes: &Wishes) -> anyhow::Result<Findings> 
         notes: Vec::new(),
     };
     let (candidates, all_wanted) = candidates(target, wishes, &listing)?;
+    let hazards = Hazards::of(&findings.name, &listing);
+    for (listed, given) in &candidates {
+        hazards.require_consent(listed, given, wishes)?;
+    }
     let mut first_failure = None;
     for (listed, given) in candidates {
         // Of the tools that merely look right, the best one that works is enough.
         let is_wanted = all_wanted || fields::dialect_of(listed).is_some();
         if !is_wanted && !findings.tools.is_empty() {
-            let passed_over =
-                format!("not checked: {}, which may also run commands; use --tool", listed["name"]);
+            let passed_over = format!(
+                "not checked: {}, which may also run commands; use --tool",
+                excerpt(&listed["name"].to_string(), 80)
+            );
             findings.notes[0].push(passed_over);
             continue;
         }
@@ -66,7 +75,10 @@ pub fn survey(target: &mut Target, wishes: &Wishes) -> anyhow::Result<Findings> 
                 findings.tools.push(mapping);
             }
             Err(error) => {
-                let error = error.context(format!("cannot check the tool {}", listed["name"]));
+                let error = error.context(format!(
+                    "cannot check the tool {}",
+                    excerpt(&listed["name"].to_string(), 80)
+                ));
                 if is_wanted {
                     return Err(error);
                 }

@@ -15,6 +15,9 @@ use crate::verdict::{Basis, Checked, Stop, breach, skip, undecided};
 use crate::wire::{Answer, Reply, Ticket};
 use crate::witness::Seen;
 
+pub const ONE_AT_A_TIME: &str =
+    "the server takes one call at a time, so calls side by side were not tried";
+
 /// A script for the probe, and how to ask for it.
 #[derive(Clone, Default)]
 pub struct Call {
@@ -194,9 +197,7 @@ impl Lab<'_> {
         // Only now, since such a server may hold back the first reply while the second call runs.
         self.finish(first)?;
         self.finish(&second)?;
-        self.note = Some(
-            "the server takes one call at a time, so calls side by side were not tried".into(),
-        );
+        self.note = Some(ONE_AT_A_TIME.into());
         Ok(None)
     }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::calls::{Call, Running, Sent, refusal};
+pub use self::calls::{Call, ONE_AT_A_TIME, Running, Sent, refusal};
 pub use self::property::Generation;
 pub use self::server::{Server, run_setup};
 use crate::adapter::{Form, Mapping, fill};
@@ -84,7 +84,7 @@ impl<'a> Lab<'a> {
             steps: steps.to_vec(),
         };
         let json = serde_json::to_vec(&script).map_err(std::io::Error::from)?;
-        std::fs::write(self.folder.dir.join(&name), json)?;
+        self.folder.write(&name, &json)?;
         Ok(name)
     }
 

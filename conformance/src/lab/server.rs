@@ -1,7 +1,7 @@
 //! Launches a check's server, opens the protocol, and finds the server's own process.
 
 use std::collections::BTreeMap;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -17,11 +17,14 @@ use crate::scratch::text_of;
 use crate::text::excerpt;
 use crate::timing;
 use crate::verdict::{Basis, Checked, skip, undecided};
-use crate::wire::{Answer, Client, Endpoint, Http, Inbox, Reply, Stdio, Ticket, Transport};
+use crate::wire::{Answer, Bulk, Client, Endpoint, Http, Inbox, Reply, Stdio, Ticket, Transport};
 use crate::witness::Seen;
 
 const DEFAULT_CAP: usize = 64 << 10;
+const CONFIG_NAME: &str = "config.json";
 const MAX_TOOL_PAGES: usize = 50;
+/// In memory, over all pages.
+const MAX_TOOL_LIST_BYTES: usize = 16 << 20;
 
 /// Start-up is the one part of a check that is heavy on the processor.
 static STARTING: LazyLock<Turnstile> =
@@ -42,11 +45,8 @@ pub struct Server {
 
 impl Server {
     pub fn evidence(&self) -> Evidence {
-        let stderr = self.launched.as_ref().map(Launched::final_stderr).unwrap_or_default();
-        Evidence {
-            exchange: self.client.inbox.transcript(),
-            stderr: excerpt(stderr.trim_end(), 900),
-        }
+        let stderr = self.launched.as_ref().map(|it| it.stderr_excerpt(900)).unwrap_or_default();
+        Evidence { exchange: self.client.inbox.transcript(), stderr }
     }
 
     pub fn exit(&self) -> Option<(std::process::ExitStatus, Instant)> {
@@ -90,11 +90,17 @@ impl Server {
 
     pub fn tools(&self) -> Checked<Vec<Value>> {
         let (mut tools, mut params) = (Vec::new(), json!({}));
+        let mut size = 0;
         for _ in 0..MAX_TOOL_PAGES {
             let mut page = match self.ask("tools/list", params)? {
                 Answer::Result(page) if page["tools"].is_array() => page,
                 other => return Err(crate::verdict::breach("a list of tools", other)),
             };
+            size += Bulk::of(page.to_string().as_bytes()).in_memory;
+            if size > MAX_TOOL_LIST_BYTES {
+                let limit = MAX_TOOL_LIST_BYTES >> 20;
+                return Err(undecided(format!("the tool list is over the limit of {limit} MiB")));
+            }
             tools.extend(page["tools"].as_array_mut().into_iter().flat_map(std::mem::take));
             let Some(cursor) = page["nextCursor"].as_str().filter(|_| tools.len() < 5_000) else {
                 break;
@@ -184,9 +190,9 @@ impl Lab<'_> {
 
     pub fn launch_line(&self) -> Checked<LaunchLine> {
         let (target, settings, mut variables) = (self.target, &self.settings, self.variables());
-        let config = self.folder.dir.join("config.json");
         if target.mentions("config") {
-            std::fs::write(&config, format!("{:#}\n", target.config(settings, variables.clone())))?;
+            let config = format!("{:#}\n", target.config(settings, variables.clone()));
+            self.folder.write(CONFIG_NAME, config.as_bytes())?;
         }
         let port = match target.mentions("port") {
             true => TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
@@ -195,7 +201,7 @@ impl Lab<'_> {
         let timeout =
             settings.timeout.unwrap_or_else(|| self.tool.nearest_timeout(timing::long_timeout()));
         variables.extend([
-            ("config".into(), text_of(&config).into()),
+            ("config".into(), text_of(&self.folder.dir.join(CONFIG_NAME)).into()),
             ("port".into(), port.to_string().into()),
             ("timeout".into(), timeout.as_secs().to_string().into()),
             ("max_output_bytes".into(), settings.cap.unwrap_or(DEFAULT_CAP).to_string().into()),
@@ -215,9 +221,10 @@ impl Lab<'_> {
 
     fn start_server(&mut self) -> Checked<Server> {
         let (LaunchLine { argv, env, url }, inbox) =
-            (self.launch_line()?, Inbox::new(self.bell.clone()));
+            (self.launch_line()?, Inbox::new(self.bell.clone(), self.target.scratch.path().into()));
         let start = || {
-            Launched::start(&argv, &env, self.settings.plumbing, &self.bell)
+            Launched::start(&self.target.keepers, &argv, &env, self.settings.plumbing, &self.bell)
+                .inspect_err(crate::trouble::consider)
                 .map_err(|error| undecided(format!("cannot start {}: {error}", argv[0])))
         };
         let (launched, transport) = match url {
@@ -227,10 +234,13 @@ impl Lab<'_> {
             }
             Some(url) => {
                 let endpoint = Endpoint::new(&url, &self.target.headers).map_err(undecided)?;
+                if self.target.launches() {
+                    self.require_vacant(&endpoint)?;
+                }
                 let launched = self.target.launches().then(start).transpose()?;
                 let launched =
                     launched.map(|(mut launched, pipes)| launched.ignore(pipes).map(|()| launched));
-                (launched.transpose()?, Transport::Http(Http::new(endpoint, inbox.clone())))
+                (launched.transpose()?, Transport::Http(Http::new(endpoint, inbox.clone())?))
             }
         };
         let client = Client { era: self.settings.era.unwrap_or(self.target.era), transport, inbox };
@@ -241,6 +251,21 @@ impl Lab<'_> {
             opening: None,
             failure: None,
             saved: BTreeMap::new(),
+        })
+    }
+
+    /// Otherwise the checks would go to somebody else's server, and take it for ours.
+    fn require_vacant(&self, endpoint: &Endpoint) -> Checked {
+        // The last launch may have gone through a wrapper that frees the port a little later.
+        let wait =
+            if self.target.keepers.any_started() { timing::promptly() } else { Duration::ZERO };
+        bell::poll(wait, || (!endpoint.answers()).then_some(())).ok_or_else(|| {
+            undecided(format!(
+                "something already answers at {}, so the server was not launched\nhint: put \
+                 {{port}} in --url and in the server's arguments; or leave out the command, to \
+                 check what is running there",
+                endpoint.address()
+            ))
         })
     }
 
@@ -255,9 +280,8 @@ impl Lab<'_> {
         if let (Transport::Http(http), Some(_), None) =
             (&server.client.transport, &server.launched, server.opening)
         {
-            let address = http.endpoint().address();
-            let listens_or_ended =
-                || (TcpStream::connect(&address).is_ok() || server.exit().is_some()).then_some(());
+            let endpoint = http.endpoint();
+            let listens_or_ended = || (endpoint.answers() || server.exit().is_some()).then_some(());
             if bell::poll(limit, listens_or_ended).is_none() {
                 return Ok(false);
             }
@@ -320,6 +344,15 @@ impl Lab<'_> {
             Some(process) => Ok(process.clone()),
             None => skip("the server's process is not among the command's ancestors"),
         }
+    }
+
+    /// Whether a signal to the group of a live probe can reach only what this check has started.
+    pub fn owns_group_of(&self, probe: &Seen) -> bool {
+        let keeper = self.server.as_ref().and_then(|it| it.launched.as_ref()).map(|it| it.keeper);
+        let mut ancestors =
+            probe.pid.and_then(Process::find).into_iter().flat_map(|it| it.ancestors());
+        // A group lies within a session, and every session below a keeper was begun there.
+        probe.facts.leads_group || ancestors.any(|ancestor| Some(ancestor.pid) == keeper)
     }
 
     /// The process that was launched, which may be a wrapper.

@@ -71,6 +71,7 @@ fn facts() -> Facts {
             .custom_flags(libc::O_NONBLOCK)
             .open("/dev/tty")
             .is_ok(),
+        leads_group: nix::unistd::getpgrp() == nix::unistd::getpid(),
         disturbed_signals: Signal::iterator().filter_map(disturbance).collect(),
         extra_descriptors,
         stdin_identity: stdin.ok().map(|stdin| (stdin.dev(), stdin.ino())),
@@ -87,11 +88,13 @@ struct Stage {
 impl Stage {
     /// Returns only an error.
     fn play(&self, name: &str, facts: Option<Facts>, steps: &[Step]) -> io::Result<()> {
-        let hello = Event::Hello { script: self.script.clone(), name: name.into(), facts };
+        let pid = std::process::id();
+        let hello = Event::Hello { script: self.script.clone(), name: name.into(), pid, facts };
         let link = Link::open(&self.folder, &hello, self.lifetime)?;
         let mut actor = Actor { stage: self, link, strict_writes: false, told: 0 };
         if let Err(error) = steps.iter().try_for_each(|step| actor.perform(step)) {
             eprintln!("shellproof-probe: {error}");
+            actor.link.tell(&Event::trouble(&error));
             actor.exit(ABANDONED);
         }
         actor.exit(0)
@@ -169,9 +172,10 @@ impl Actor<'_> {
             Step::KillGroup => kill(Pid::from_raw(0), Signal::SIGTERM)?,
             Step::Fork(name, steps) => drop(self.fork(|stage| stage.play(name, None, steps))?),
             Step::Orphan(name, steps) => {
-                let parent = self.fork(|stage| match sys::fork()? {
-                    Some(_) => Ok(()),
-                    None => stage.play(name, None, steps),
+                let parent = self.fork(|stage| match sys::fork() {
+                    Ok(Some(_)) => Ok(()),
+                    Ok(None) => stage.play(name, None, steps),
+                    Err(error) => Link::complain(&stage.folder, &error),
                 })?;
                 // With SIGCHLD ignored this fails, but only once the parent has gone.
                 let _ = nix::sys::wait::waitpid(parent, None);

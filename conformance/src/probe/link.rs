@@ -27,7 +27,7 @@ impl Link {
         let (sender, go_on) = mpsc::channel();
         let listener = socket.clone();
         // A thread, so that a probe blocked on its stdio still answers, and still ends.
-        std::thread::Builder::new().spawn(move || {
+        let listening = std::thread::Builder::new().spawn(move || {
             let mut message = [0; 2];
             while (&*listener).read_exact(&mut message).is_ok() {
                 match message {
@@ -37,10 +37,17 @@ impl Link {
             }
             send(&listener, &Event::Goodbye);
             std::process::exit(ABANDONED);
-        })?;
+        });
+        listening.inspect_err(|error| send(&socket, &Event::trouble(error)))?;
         let link = Self { socket, go_on };
         link.wait();
         Ok(link)
+    }
+
+    /// For a process that has no link of its own.
+    pub fn complain(folder: &Path, error: &io::Error) -> io::Result<()> {
+        send(&UnixStream::connect(folder.join(SOCKET_NAME))?, &Event::trouble(error));
+        Ok(())
     }
 
     pub fn tell(&self, event: &Event) {

@@ -127,13 +127,25 @@ pub enum Event {
     Hello {
         script: String,
         name: String,
+        /// As it knows itself.
+        pid: u32,
         facts: Option<Facts>,
     },
     Resting,
     Pong,
     Stdin(Digest),
+    /// A system call failed, perhaps because the machine has run out of something.
+    Trouble {
+        errno: i32,
+    },
     /// It is about to end by itself. EOF without this means that it was killed.
     Goodbye,
+}
+
+impl Event {
+    fn trouble(error: &std::io::Error) -> Self {
+        Self::Trouble { errno: error.raw_os_error().unwrap_or_default() }
+    }
 }
 
 /// What the witness tells a probe: one of these bytes, then a value.
@@ -152,6 +164,7 @@ pub struct Facts {
     pub directory: PathBuf,
     pub terminals: Vec<String>,
     pub opens_tty: bool,
+    pub leads_group: bool,
     pub disturbed_signals: Vec<String>,
     pub extra_descriptors: Vec<String>,
     pub stdin_identity: Option<(u64, u64)>,
@@ -175,6 +188,7 @@ impl Digest {
 
 impl std::fmt::Display for Digest {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} bytes: {}", self.length, crate::text::quote(&self.start))
+        let rest = if self.length > self.start.len() { " and so on" } else { "" };
+        write!(f, "{} bytes: {:?}{rest}", self.length, self.start)
     }
 }

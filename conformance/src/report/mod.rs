@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::Level;
 use crate::files;
+use crate::text::{inert_json, without_ci_commands};
 
 pub const NEEDS_SLOW: &str = "runs only with --slow";
 const SCHEMA: u32 = 1;
@@ -290,17 +291,22 @@ impl Report {
             () => "conforms",
         }
     }
+}
 
-    pub fn to_json(&self) -> anyhow::Result<String> {
-        Ok(serde_json::to_string_pretty(self)? + "\n")
-    }
+pub fn to_json(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(inert_json(&serde_json::to_string_pretty(value)?) + "\n")
 }
 
 pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-") || path == Path::new("/dev/stdout")
 }
 
+pub fn check_savable(path: &Path) -> anyhow::Result<()> {
+    if is_stdout(path) { Ok(()) } else { files::check_writable(path) }
+}
+
 pub fn save(path: &Path, text: &str) -> anyhow::Result<()> {
+    let text = &without_ci_commands(text);
     if !is_stdout(path) {
         return files::write(path, text);
     }
@@ -312,18 +318,33 @@ pub fn save(path: &Path, text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// Colour is dropped for a pipe or under `NO_COLOR`. A closed pipe is the reader's choice.
-pub fn print(text: &str) {
-    let _ = anstream::stdout().write_all(text.as_bytes());
+#[derive(Clone, Copy)]
+pub enum Console {
+    Stdout,
+    Stderr,
 }
 
-pub fn print_to_stderr(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+impl Console {
+    pub fn print(self, page: &str) {
+        self.print_commands(&without_ci_commands(page));
+    }
+
+    /// For what a CI system or a shell is meant to obey.
+    ///
+    /// Colour is dropped for a pipe or under `NO_COLOR`. A closed pipe is the reader's choice.
+    pub fn print_commands(self, text: &str) {
+        let _ = match self {
+            Self::Stdout => anstream::stdout().write_all(text.as_bytes()),
+            Self::Stderr => anstream::stderr().write_all(text.as_bytes()),
+        };
+    }
+}
+
+pub fn print(page: &str) {
+    Console::Stdout.print(page);
 }
 
 pub fn complain(message: &str) {
     let message = crate::text::inert(&crate::text::redact(message));
-    // A CI runner takes a line that starts with `::` for a command.
-    let message = crate::text::regex!(r"(?m)^(\s*)::").replace_all(&message, "$1: :");
-    print_to_stderr(&format!("shellproof: {message}\n"));
+    Console::Stderr.print(&format!("shellproof: {message}\n"));
 }

@@ -76,11 +76,9 @@ fn in_full(row: &Row) -> String {
         format!("\n{style}{verdict}{style:#} {BOLD}{}{BOLD:#} [{}]\n", row.id, one_line(&row.tool));
     for (label, text) in row.evidence() {
         let lines: Vec<String> = match label {
-            "exchange" => text
-                .lines()
-                .skip(row.exchange.len().saturating_sub(EXCHANGE_LINES))
-                .map(|line| excerpt(line, 240))
-                .collect(),
+            "exchange" => {
+                row.exchange[row.exchange.len().saturating_sub(EXCHANGE_LINES)..].to_vec()
+            }
             _ => text.lines().map(String::from).collect(),
         };
         // The bar keeps a server's line from passing for one of ours, or for a CI command.

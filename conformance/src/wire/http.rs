@@ -1,7 +1,9 @@
 //! Streamable HTTP: a connection for each message, answered with JSON or with events.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::io;
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
@@ -17,22 +19,31 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::lines::{Gatherer, Line};
 use super::{Answer, Era, Inbox};
 use crate::bell::lock;
-use crate::timing;
+use crate::ends::Ends;
+use crate::{timing, trouble};
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
 
-static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
-    let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime");
+/// One for the whole run, started on first use.
+fn runtime() -> io::Result<Handle> {
+    static STARTED: Mutex<Option<Handle>> = Mutex::new(None);
+    let mut started = lock(&STARTED);
+    if let Some(handle) = &*started {
+        return Ok(handle.clone());
+    }
+    let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
-    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
-    handle
-});
+    trouble::spawn_thread(move || runtime.block_on(std::future::pending()))?;
+    Ok(started.insert(handle).clone())
+}
 
 #[derive(Clone)]
 pub struct Endpoint {
     pub uri: Uri,
     pub headers: HeaderMap,
+    /// Looked up once, since tokio would take a thread for it and panic if it got none.
+    addresses: Vec<SocketAddr>,
 }
 
 impl Endpoint {
@@ -54,7 +65,16 @@ impl Endpoint {
             let name = hyper::header::HeaderName::try_from(name).with_context(invalid)?;
             map.append(name, value.parse().with_context(invalid)?);
         }
-        Ok(Self { uri, headers: map })
+        let mut endpoint = Self { uri, headers: map, addresses: Vec::new() };
+        let found = endpoint.address().to_socket_addrs();
+        endpoint.addresses.extend(found.context("--url: cannot find its host")?);
+        Ok(endpoint)
+    }
+
+    /// Whether anything accepts connections there.
+    pub fn answers(&self) -> bool {
+        let connect = |address| TcpStream::connect_timeout(address, timing::promptly());
+        self.addresses.iter().any(|address| connect(address).inspect_err(trouble::consider).is_ok())
     }
 
     pub fn address(&self) -> String {
@@ -70,14 +90,15 @@ struct Shared {
 }
 
 pub struct Http {
+    runtime: Handle,
     shared: Arc<Shared>,
     open_requests: Mutex<HashMap<u64, JoinHandle<()>>>,
 }
 
 impl Http {
-    pub fn new(endpoint: Endpoint, inbox: Arc<Inbox>) -> Self {
+    pub fn new(endpoint: Endpoint, inbox: Arc<Inbox>) -> io::Result<Self> {
         let shared = Shared { endpoint: endpoint.into(), session: Mutex::default(), inbox };
-        Self { shared: Arc::new(shared), open_requests: Mutex::default() }
+        Ok(Self { runtime: runtime()?, shared: Arc::new(shared), open_requests: Mutex::default() })
     }
 
     /// Changes how later requests present themselves; the session stays.
@@ -103,7 +124,7 @@ impl Http {
                 .extend(message["params"]["name"].as_str().and_then(|it| header("mcp-name", it)));
         }
         let (shared, id) = (self.shared.clone(), message["id"].as_u64());
-        let task = RUNTIME.spawn(async move {
+        let task = self.runtime.spawn(async move {
             let answer = shared.exchange(request, id).await;
             let answer = answer.unwrap_or_else(|error| Answer::Lost(format!("{error:#}")));
             id.inspect(|id| shared.inbox.settle(*id, answer));
@@ -139,7 +160,9 @@ impl Drop for Http {
         if lock(&self.shared.session).contains_key(SESSION) {
             let (shared, request) =
                 (self.shared.clone(), self.shared.request(Method::DELETE, String::new()));
-            self.await_task(&RUNTIME.spawn(async move { shared.exchange(request, None).await }));
+            self.await_task(
+                &self.runtime.spawn(async move { shared.exchange(request, None).await }),
+            );
         }
     }
 }
@@ -150,7 +173,7 @@ fn header(name: &'static str, value: &str) -> Option<(hyper::header::HeaderName,
 
 impl Shared {
     fn request(&self, method: Method, body: String) -> Request<Full<Bytes>> {
-        let Endpoint { uri, headers: given } = lock(&self.endpoint).clone();
+        let Endpoint { uri, headers: given, .. } = lock(&self.endpoint).clone();
         let mut request = Request::new(Full::from(body));
         *request.method_mut() = method;
         *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
@@ -168,9 +191,11 @@ impl Shared {
         &self,
         request: Request<Full<Bytes>>,
     ) -> anyhow::Result<(Response<Incoming>, JoinSet<()>)> {
-        let address = lock(&self.endpoint).address();
-        let socket = tokio::net::TcpStream::connect(&address).await;
-        let socket = socket.with_context(|| format!("cannot connect to {address}"))?;
+        let endpoint = lock(&self.endpoint).clone();
+        let socket = tokio::net::TcpStream::connect(&endpoint.addresses[..]).await;
+        let socket = socket
+            .inspect_err(trouble::consider)
+            .with_context(|| format!("cannot connect to {}", endpoint.address()))?;
         socket.set_nodelay(true)?;
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
@@ -192,10 +217,10 @@ impl Shared {
         let kind = response.headers().get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
         let mut events = kind.starts_with(b"text/event-stream").then(Events::default);
         let (status, mut body) = (response.status(), response.into_body());
-        let (mut gatherer, mut start) = (Gatherer::default(), Vec::new());
+        let (mut gatherer, mut ends) = (self.inbox.gatherer(), Ends::default());
         while let Some(frame) = body.frame().await {
             let bytes = frame?.into_data().unwrap_or_default();
-            start.extend(bytes.iter().take(1024 - start.len()));
+            ends.push(&bytes);
             let lines = match &mut events {
                 Some(events) => events.split(&bytes, &mut gatherer),
                 None => gatherer.push(&bytes).into_iter().collect(),
@@ -213,7 +238,7 @@ impl Shared {
         last.map(|line| self.inbox.receive(line, id));
         Ok(match status.is_success() {
             true => Answer::Lost("the response ended without one".into()),
-            false => Answer::Status(status.as_u16(), String::from_utf8_lossy(&start).into()),
+            false => Answer::Status(status.as_u16(), ends.excerpt(200)),
         })
     }
 }
@@ -252,7 +277,7 @@ mod tests {
         let stream =
             b": hi\r\nid: 1\r\ndata:\r\n\r\nevent: message\ndata: [1,\ndata: 2]\n\ndata:3\n\n";
         for size in 1..stream.len() {
-            let (mut events, mut gatherer) = (Events::default(), Gatherer::default());
+            let (mut events, mut gatherer) = (Events::default(), Gatherer::new("/".into()));
             let lines = stream.chunks(size).flat_map(|chunk| events.split(chunk, &mut gatherer));
             let message = |line| if let Line::Read { message, .. } = line { message } else { None };
             assert_eq!(Value::from_iter(lines.map(message)), serde_json::json!([[1, 2], 3]));

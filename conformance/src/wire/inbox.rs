@@ -1,23 +1,25 @@
 //! Sorts what a server sends, keeps a bounded part of it, and writes the transcript.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::lines::{Line, MAX_MESSAGE_BYTES};
+use super::lines::{Gatherer, Line, MAX_MESSAGE_BYTES, SHOWN_BYTES};
 use crate::bell::{Bell, lock};
 use crate::text::excerpt;
 
 const TRANSCRIPT_LINES: usize = 8;
-const TRANSCRIPT_WIDTH: usize = 420;
+/// Once the replies that no check has taken come to this, no further one is kept.
+const MAX_HELD_BYTES: usize = 32 << 20;
 
 #[derive(Debug)]
 pub enum Answer {
     Result(Value),
     Error(Value),
-    /// An HTTP error status without a JSON-RPC reply.
+    /// An HTTP error status without a JSON-RPC reply, and an excerpt of its body.
     Status(u16, String),
     Oversized,
     /// No reply can come any more, for this reason.
@@ -38,7 +40,7 @@ impl std::fmt::Display for Answer {
         match self {
             Self::Result(result) => write!(f, "the result {}", excerpt(&result.to_string(), 300)),
             Self::Error(error) => write!(f, "the error {}", excerpt(&error.to_string(), 300)),
-            Self::Status(status, body) => write!(f, "HTTP {status} {}", excerpt(body.trim(), 200)),
+            Self::Status(status, body) => write!(f, "HTTP {status} {body}"),
             Self::Oversized => {
                 write!(f, "a message too large to read (over {} MiB)", MAX_MESSAGE_BYTES >> 20)
             }
@@ -50,6 +52,7 @@ impl std::fmt::Display for Answer {
 pub struct Reply {
     pub answer: Answer,
     pub at: Instant,
+    in_memory: usize,
 }
 
 #[derive(Default)]
@@ -67,11 +70,17 @@ struct State {
 pub struct Inbox {
     state: Mutex<State>,
     pub bell: Bell,
+    /// Where long messages wait while they arrive.
+    folder: PathBuf,
 }
 
 impl Inbox {
-    pub fn new(bell: Bell) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), bell })
+    pub fn new(bell: Bell, folder: PathBuf) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), bell, folder })
+    }
+
+    pub(super) fn gatherer(&self) -> Gatherer {
+        Gatherer::new(self.folder.clone())
     }
 
     /// Gives out the next request id.
@@ -81,7 +90,7 @@ impl Inbox {
         let id = state.requests;
         state.awaited.insert(id);
         if let Some(reason) = state.closed.clone() {
-            state.settle(id, Answer::Lost(reason));
+            state.settle(id, Answer::Lost(reason), 0);
         }
         id
     }
@@ -118,14 +127,14 @@ impl Inbox {
     }
 
     pub fn note_sent(&self, line: &str) {
-        lock(&self.state).record('>', line);
+        lock(&self.state).record('>', &excerpt(line, SHOWN_BYTES));
     }
 
     pub fn settle(&self, id: u64, answer: Answer) {
         let mut state = lock(&self.state);
         if state.awaited.contains(&id) {
             state.record('<', &format!("({answer})"));
-            state.settle(id, answer);
+            state.settle(id, answer, 0);
         }
         drop(state);
         self.bell.ring();
@@ -153,7 +162,13 @@ impl Inbox {
                 self.settle_all(|| Answer::Oversized);
                 None
             }
-            (Line::Read { shown, message }, _) => lock(&self.state).sort(&shown, message),
+            (Line::Dropped(cause), _) => {
+                self.close(&cause);
+                None
+            }
+            (Line::Read { shown, message, in_memory }, _) => {
+                lock(&self.state).sort(&shown, message, in_memory)
+            }
         };
         self.bell.ring();
         response
@@ -165,16 +180,25 @@ impl State {
         if self.transcript.len() == TRANSCRIPT_LINES {
             self.transcript.pop_front();
         }
-        self.transcript.push_back(format!("{direction} {}", excerpt(line, TRANSCRIPT_WIDTH)));
+        self.transcript.push_back(format!("{direction} {line}"));
     }
 
-    fn settle(&mut self, id: u64, answer: Answer) {
-        if self.awaited.remove(&id) {
-            self.replies.insert(id, Reply { answer, at: Instant::now() });
+    fn settle(&mut self, id: u64, mut answer: Answer, mut in_memory: usize) {
+        if !self.awaited.remove(&id) {
+            return;
         }
+        let held: usize = self.replies.values().map(|reply| reply.in_memory).sum();
+        if held > MAX_HELD_BYTES {
+            let limit = MAX_HELD_BYTES >> 20;
+            let cause =
+                format!("a check can hold no more than {limit} MiB of the server's replies");
+            crate::trouble::note(&cause);
+            (answer, in_memory) = (Answer::Lost(cause), 0);
+        }
+        self.replies.insert(id, Reply { answer, at: Instant::now(), in_memory });
     }
 
-    fn sort(&mut self, shown: &str, message: Option<Value>) -> Option<Value> {
+    fn sort(&mut self, shown: &str, message: Option<Value>, in_memory: usize) -> Option<Value> {
         self.record('<', shown);
         let is_json_rpc = |message: &Value| {
             let kinds = ["method", "result", "error"];
@@ -200,7 +224,7 @@ impl State {
             (Some(_), None) => {}
             (None, id) => {
                 let id = id?.as_u64()?;
-                self.settle(id, Answer::of(message));
+                self.settle(id, Answer::of(message), in_memory);
             }
         }
         None

@@ -2,26 +2,37 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde_json::Value;
 
 use crate::bell::lock;
-use crate::text::excerpt;
+use crate::text::{excerpt_of, redact};
+use crate::trouble;
 
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// Beyond this a message waits on disk until it is complete.
 const IN_MEMORY: usize = 256 << 10;
 /// Each parsed value takes far more memory than its text.
 const MAX_VALUES: usize = 50_000;
+/// How much of a message the evidence shows.
+pub const SHOWN_BYTES: usize = 300;
 
 pub enum Line {
-    Read { shown: String, message: Option<Value> },
+    Read {
+        shown: String,
+        message: Option<Value>,
+        in_memory: usize,
+    },
     Oversized,
+    /// We could not keep it, for this reason.
+    Dropped(String),
 }
 
-#[derive(Default)]
 pub struct Gatherer {
+    /// Where a long message waits.
+    folder: PathBuf,
     start: Vec<u8>,
     rest: Option<File>,
     length: usize,
@@ -29,6 +40,10 @@ pub struct Gatherer {
 }
 
 impl Gatherer {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, start: Vec::new(), rest: None, length: 0, discarding: false }
+    }
+
     /// Reports an oversized message at once, since it may never end.
     pub fn push(&mut self, bytes: &[u8]) -> Option<Line> {
         self.length = self.length.saturating_add(bytes.len());
@@ -39,46 +54,63 @@ impl Gatherer {
             self.start.extend_from_slice(bytes);
             return None;
         }
-        if self.length <= MAX_MESSAGE_BYTES && self.spill(bytes).is_ok() {
-            return None;
-        }
-        let start = std::mem::take(self).start;
-        self.discarding = true;
-        Some(if start.trim_ascii_start().starts_with(b"{") {
+        let line = if self.length <= MAX_MESSAGE_BYTES {
+            let error = self.spill(bytes).err()?;
+            self.dropped(&error)
+        } else if self.start.trim_ascii_start().starts_with(b"{") {
             Line::Oversized
         } else {
-            parse(&start)
-        })
+            let start = redact(&String::from_utf8_lossy(&self.start));
+            let start = &start[..start.floor_char_boundary(SHOWN_BYTES)];
+            let shown = format!("{start} [... over {MAX_MESSAGE_BYTES} bytes in all ...] ");
+            Line::Read { shown, message: None, in_memory: 0 }
+        };
+        *self = Self { discarding: true, ..Self::new(self.folder.clone()) };
+        Some(line)
     }
 
     fn spill(&mut self, bytes: &[u8]) -> std::io::Result<()> {
         match &mut self.rest {
             Some(file) => file.write_all(bytes),
-            None => self.rest.insert(tempfile::tempfile()?).write_all(bytes),
+            None => self.rest.insert(tempfile::tempfile_in(&self.folder)?).write_all(bytes),
         }
+    }
+
+    fn dropped(&self, error: &std::io::Error) -> Line {
+        let folder = self.folder.display();
+        let cause = format!("shellproof cannot keep a long message in {folder}: {error}");
+        trouble::note(&cause);
+        Line::Dropped(cause)
     }
 
     pub fn finish(&mut self) -> Option<Line> {
         static PARSING_A_LARGE_ONE: Mutex<()> = Mutex::new(());
-        let Self { start: mut bytes, rest, length, discarding } = std::mem::take(self);
+        let empty = Self::new(self.folder.clone());
+        let Self { start: mut bytes, rest, length, discarding, .. } =
+            std::mem::replace(self, empty);
         let _alone = rest.is_some().then(|| lock(&PARSING_A_LARGE_ONE));
         if let Some(mut file) = rest {
             bytes.reserve_exact(length - bytes.len());
-            let _ = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
+            if let Err(error) = file.rewind().and_then(|()| file.read_to_end(&mut bytes)) {
+                return Some(self.dropped(&error));
+            }
         }
-        (!discarding && !bytes.trim_ascii().is_empty()).then(|| parse(&bytes))
+        let bytes = bytes.trim_ascii();
+        (!discarding && !bytes.is_empty()).then(|| parse(bytes))
     }
 }
 
 fn parse(bytes: &[u8]) -> Line {
-    if bytes.len() > MAX_VALUES && count_values(bytes) > MAX_VALUES {
+    let bulk = Bulk::of(bytes);
+    if bulk.has_too_many_values() {
         return Line::Oversized;
     }
     // Hosts decode leniently, and accept half a surrogate pair, which a cut in UTF-16 leaves.
     let text = String::from_utf8_lossy(bytes);
     let message =
         serde_json::from_str(&text).or_else(|_| serde_json::from_str(&mend_surrogates(&text)));
-    Line::Read { shown: excerpt(text.trim(), 400), message: message.ok() }
+    let shown = excerpt_of(&text, bytes.len(), SHOWN_BYTES);
+    Line::Read { shown, message: message.ok(), in_memory: bulk.in_memory }
 }
 
 fn mend_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
@@ -91,18 +123,35 @@ fn mend_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
     })
 }
 
-fn count_values(json: &[u8]) -> usize {
-    let (mut count, mut in_string, mut escaped) = (0, false, false);
-    for &byte in json {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b',' | b'{' | b'[' if !in_string => count += 1,
-            _ => {}
+/// What a JSON text would amount to once parsed.
+pub struct Bulk {
+    values: usize,
+    pub in_memory: usize,
+}
+
+impl Bulk {
+    pub fn of(json: &[u8]) -> Self {
+        const VALUE_BYTES: usize = 64;
+        const OBJECT_BYTES: usize = 640;
+        let (mut values, mut objects) = (0, 0);
+        let (mut in_string, mut escaped) = (false, false);
+        for &byte in json {
+            match byte {
+                _ if escaped => escaped = false,
+                b'\\' => escaped = true,
+                b'"' => in_string = !in_string,
+                b',' | b'[' if !in_string => values += 1,
+                b'{' if !in_string => objects += 1,
+                _ => {}
+            }
         }
+        let in_memory = json.len() + values * VALUE_BYTES + objects * OBJECT_BYTES;
+        Self { values: values + objects, in_memory }
     }
-    count
+
+    pub fn has_too_many_values(&self) -> bool {
+        self.values > MAX_VALUES
+    }
 }
 
 #[cfg(test)]

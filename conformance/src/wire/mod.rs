@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::http::{Endpoint, Http};
 pub use self::inbox::{Answer, Inbox, Reply};
+pub use self::lines::Bulk;
 pub use self::stdio::Stdio;
 
 const LEGACY_VERSION: &str = "2025-11-25";

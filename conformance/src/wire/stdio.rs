@@ -2,20 +2,25 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 
 use super::Inbox;
-use super::lines::Gatherer;
 use crate::launch::Pipes;
+use crate::trouble;
 
-/// Far more than a check has in flight. It bounds the answers to a server that floods us with
-/// requests and reads none.
-const QUEUED_LINES: usize = 1024;
+/// Bounds our answers to a server that floods us with requests and reads none.
+const MAX_UNREAD_ANSWERS_BYTES: usize = 1 << 20;
+
+enum Outgoing {
+    /// A check's own, which is never dropped.
+    Message(String),
+    Answer(String),
+    Close,
+}
 
 pub struct Stdio {
-    /// `None` closes the server's stdin.
-    lines: SyncSender<Option<String>>,
+    queue: mpsc::Sender<Outgoing>,
     /// The device and inode of the server's stdin.
     pub identity: (u64, u64),
 }
@@ -24,42 +29,41 @@ impl Stdio {
     /// A thread for each direction, so that a server that stops reading cannot block a check.
     pub fn attach(Pipes { mut stdin, stdout }: Pipes, inbox: Arc<Inbox>) -> io::Result<Self> {
         let identity = stdin.metadata().map(|pipe| (pipe.dev(), pipe.ino()))?;
-        let (lines, queue) = sync_channel::<Option<String>>(QUEUED_LINES);
-        std::thread::Builder::new().spawn(move || {
-            queue
-                .iter()
-                .map_while(|line| line)
-                .try_for_each(|line| stdin.write_all((line + "\n").as_bytes()))
-        })?;
-        let responses = lines.clone();
-        std::thread::Builder::new().spawn(move || {
-            let (mut stdout, mut gatherer) =
-                (BufReader::with_capacity(64 << 10, stdout), Gatherer::default());
-            while let Ok(block @ [_, ..]) = stdout.fill_buf() {
-                for piece in block.split_inclusive(|byte| *byte == b'\n') {
-                    let early = gatherer.push(piece);
-                    let complete = piece.ends_with(b"\n").then(|| gatherer.finish()).flatten();
-                    if let Some(response) =
-                        early.or(complete).and_then(|line| inbox.receive(line, None))
-                    {
-                        let _ = responses.try_send(Some(response.to_string()));
+        let (queue, outgoing) = mpsc::channel();
+        let unread = Arc::new(AtomicUsize::new(0));
+        let still_unread = unread.clone();
+        trouble::spawn_thread(move || {
+            for next in outgoing {
+                let line = match next {
+                    Outgoing::Message(line) => line,
+                    Outgoing::Answer(line) => {
+                        still_unread.fetch_sub(line.len(), SeqCst);
+                        line
                     }
+                    Outgoing::Close => return,
+                };
+                if stdin.write_all((line + "\n").as_bytes()).is_err() {
+                    return;
                 }
-                let length = block.len();
-                stdout.consume(length);
             }
-            gatherer.finish().map(|line| inbox.receive(line, None));
-            inbox.close("the server closed its stdout");
         })?;
-        Ok(Self { lines, identity })
+        let answers = queue.clone();
+        let answer = move |line: String| {
+            if unread.load(SeqCst) + line.len() <= MAX_UNREAD_ANSWERS_BYTES {
+                unread.fetch_add(line.len(), SeqCst);
+                let _ = answers.send(Outgoing::Answer(line));
+            }
+        };
+        trouble::spawn_thread(move || read_messages(stdout, &inbox, answer))?;
+        Ok(Self { queue, identity })
     }
 
     pub fn send(&self, line: String) {
-        let _ = self.lines.try_send(Some(line));
+        let _ = self.queue.send(Outgoing::Message(line));
     }
 
     pub fn close(&self) {
-        let _ = self.lines.try_send(None);
+        let _ = self.queue.send(Outgoing::Close);
     }
 }
 
@@ -67,4 +71,24 @@ impl Drop for Stdio {
     fn drop(&mut self) {
         self.close();
     }
+}
+
+fn read_messages(stdout: std::fs::File, inbox: &Inbox, answer: impl Fn(String)) {
+    let mut stdout = BufReader::with_capacity(64 << 10, stdout);
+    let mut gatherer = inbox.gatherer();
+    while let Ok(block @ [_, ..]) = stdout.fill_buf() {
+        for piece in block.split_inclusive(|byte| *byte == b'\n') {
+            let early = gatherer.push(piece);
+            let complete = piece.ends_with(b"\n").then(|| gatherer.finish()).flatten();
+            if let Some(response) = early.or(complete).and_then(|line| inbox.receive(line, None)) {
+                answer(response.to_string());
+            }
+        }
+        let length = block.len();
+        stdout.consume(length);
+    }
+    if let Some(line) = gatherer.finish() {
+        inbox.receive(line, None);
+    }
+    inbox.close("the server closed its stdout");
 }

@@ -1,10 +1,11 @@
 //! Nothing outlives a run, and no server can make the harness large.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use crate::support::*;
@@ -34,7 +35,7 @@ fn eventually(what: &str, holds: impl Fn() -> bool) {
 }
 
 fn start(scratch: &Path, only: &str, flaws: &str) -> Child {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_shellproof"));
+    let mut command = Command::new(HARNESS);
     command.args(["run", "--only", only, "--scratch-dir"]).arg(scratch);
     command.args(["--", flawed_server(), "--config", "{config}"]).args(flaws.split(' '));
     command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
@@ -80,12 +81,64 @@ fn probes_end_by_themselves_when_the_harness_is_killed() {
 }
 
 #[test]
-fn a_400_mb_line_gets_a_verdict_in_bounded_memory() {
+fn after_sigkill_no_server_stays_and_the_next_run_clears_the_folders() {
+    let (scratch, root) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let adapter = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&adapter, format!("root: {}", root.path().display())).unwrap();
+    let names_in = |folder: &Path| -> Vec<_> {
+        std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name()).collect()
+    };
+    // Behind a wrapper, in another session, deaf to SIGTERM, and silent once it has a folder in
+    // the user's root to answer for.
+    let wrapper = r#"trap '' TERM; [ -z "$(ls "$2")" ] || exec setsid -w sh -c 'sleep 600; : "$0"' "$1"
+        setsid -w "$0" --listen "127.0.0.1:$3" --config "$1"; exit"#;
+    let mut command = Command::new(HARNESS);
+    command.args(["run", "--only", "confinement/directory-used", "--adapter"]).arg(adapter.path());
+    command.args(["--url", "http://127.0.0.1:{port}/", "--header", "Authorization: Bearer abcd"]);
+    command.arg("--scratch-dir").arg(scratch.path()).env("SHELLPROOF_TOKEN", "abcd");
+    command
+        .args(["--", "sh", "-c", wrapper, flawed_server(), "{config}"])
+        .arg(root.path())
+        .arg("{port}");
+    let shared = MACHINE.read();
+    let mut harness = command.process_group(0).stdout(Stdio::null()).spawn().unwrap();
+    eventually("the check begins", || {
+        using(scratch.path()).iter().any(|(_, command)| command.starts_with("sh -c sleep 600"))
+    });
+    drop(shared);
+
+    let next_run = || {
+        let words =
+            format!("run --only protocol/handshake --scratch-dir {}", scratch.path().display());
+        finish(&mut against_flawed(&words, "")).exits(0)
+    };
+    next_run();
+    let [live] = &names_in(scratch.path())[..] else { panic!("a live run's folder was touched") };
+    let copied =
+        Command::new("cp").arg("-r").arg(live).arg("sp-mycopy").current_dir(&scratch).status();
+    assert!(copied.unwrap().success() && names_in(root.path()).len() == 1);
+
+    // The whole group, as a CI runner does it.
+    killpg(Pid::from_raw(harness.id() as i32), Signal::SIGKILL).unwrap();
+    harness.wait().unwrap();
+    eventually("everything ends", || using(scratch.path()).is_empty());
+    next_run();
+    assert_eq!(names_in(scratch.path()), ["sp-mycopy"]);
+    assert!(names_in(root.path()).is_empty());
+}
+
+#[test]
+fn no_flood_makes_the_harness_large() {
     let _shared = MACHINE.read();
-    for (words, flaw, code) in
-        [("run", "huge-line", 2), ("run --only truncation --skip */flat-memory", "no-cap", 1)]
-    {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shellproof"));
+    for (words, flaw, code) in [
+        ("run", "huge-line", 2),
+        ("run --only truncation --skip */flat-memory", "no-cap", 1),
+        ("run --time-scale 0.2 --era legacy", "floods-requests", 2),
+        ("run", "endless-tool-list", 2),
+        ("run", "huge-key", 2),
+        ("run", "json-flood-in-text", 2),
+    ] {
+        let mut command = Command::new(HARNESS);
         command.args(words.split(' ')).args(["--", flawed_server(), "--flaw", flaw]);
         let mut harness = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let (peak, status) = (std::cell::Cell::new(0), format!("/proc/{}/status", harness.id()));

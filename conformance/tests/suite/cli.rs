@@ -104,8 +104,7 @@ fn a_failing_property_shrinks_and_its_command_replays_it() {
     .exits(1);
     let row = &ran.rows()[0];
     assert_eq!(row["case"], "128");
-    let rerun =
-        row["rerun"].as_str().unwrap().replacen("shellproof", env!("CARGO_BIN_EXE_shellproof"), 1);
+    let rerun = row["rerun"].as_str().unwrap().replacen("shellproof", HARNESS, 1);
     finish(assert_cmd::Command::new("sh").args(["-c", &rerun])).exits(1).says("exit code -128");
 }
 

@@ -4,6 +4,8 @@ mod cleanup;
 mod cli;
 mod expectations;
 mod flaws;
+mod harm;
 mod inference;
 mod reports;
 mod support;
+mod trouble;

@@ -66,6 +66,51 @@ fn a_servers_log_cannot_give_commands_to_a_terminal_or_a_runner() {
 }
 
 #[test]
+fn no_stream_carries_a_ci_command_and_json_keeps_the_text() {
+    let said = "##[error]a ###vso[task.complete] ##TeamCity[buildProblem] \u{9b}2J\n::stop";
+    let has_command = |text: &str| {
+        ["##[", "##vso[", "##TeamCity[", "\u{9b}", "\n::stop"].iter().any(|it| text.contains(it))
+    };
+    for format in ["--json", "--junit", "--markdown"] {
+        let mut command = shellproof();
+        command.args(["run", format, "-", "--", "sh", "-c", "echo \"$0\" >&2; exit 1", said]);
+        let ran = finish(command.env("GITHUB_ACTIONS", "true")).exits(2).says("buildProblem");
+        assert!(!has_command(&ran.stdout) && !has_command(&ran.stderr), "{}", ran.stdout);
+        if format == "--json" {
+            assert!(ran.rows()[0]["reason"].as_str().unwrap().contains("##[error]a ###vso["));
+        }
+    }
+    for words in ["bench --calls 1", "bench --calls 1 --json", "init", "run --only */handshake"] {
+        let ran = finish(&mut against_flawed(words, "--flaw ci-command-in-name")).exits(0);
+        let page = format!("\n{}", ran.says("task.complete").stdout);
+        assert!(!has_command(&page), "{page}");
+    }
+}
+
+#[test]
+fn evidence_is_shortened_once_and_gives_true_sizes() {
+    let line = "head -c 100000 /dev/zero | tr '\\0' '\\377'; echo";
+    let log = "head -c 3000000 /dev/zero | tr '\\0' x >&2";
+    let server = format!("{log}; {line}; exec \"$0\"");
+    let mut command = shellproof();
+    command.args(["run", "--json", "-", "--only", "protocol/clean-stdout"]);
+    let ran = finish(command.args(["--", "sh", "-c", &server, flawed_server()])).exits(1);
+    let row = &ran.rows()[0];
+    assert_eq!(sizes_in(row["observed"].as_str().unwrap()), [100_000]);
+    assert_eq!(sizes_in(row["stderr"].as_str().unwrap()), [3_000_000]);
+    let in_json = sizes_in(&ran.stdout);
+    assert!(sizes_in(&ran.stderr).iter().all(|size| in_json.contains(size)), "{}", ran.stderr);
+    let ran = finish(shellproof().args(["run", "--", "sh", "-c", line])).exits(2);
+    assert_eq!(sizes_in(&ran.stderr), [100_000]);
+}
+
+/// The size in each marker, all of which must be whole.
+fn sizes_in(text: &str) -> Vec<usize> {
+    let size = |rest: &str| rest.split_once(" bytes in all ...] ").unwrap().0.parse().unwrap();
+    text.split("[... ").skip(1).map(size).collect()
+}
+
+#[test]
 fn colour_is_for_terminals_and_yields_to_no_color() {
     let is_coloured = |env: &[(&str, &str)]| {
         finish(shellproof().arg("list").envs(env.iter().copied())).stdout.contains('\x1b')

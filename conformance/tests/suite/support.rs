@@ -4,6 +4,7 @@ use std::sync::{LazyLock, RwLock};
 use assert_cmd::Command;
 use serde_json::Value;
 
+pub const HARNESS: &str = env!("CARGO_BIN_EXE_shellproof");
 pub const TOKEN: &str = "t0k3n-for-these-tests";
 
 /// A test that fills the machine takes this for writing, so that it skews no other test's verdicts.
@@ -32,7 +33,7 @@ pub fn flawed_server() -> &'static str {
 }
 
 pub fn shellproof() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_shellproof"));
+    let mut command = Command::new(HARNESS);
     for name in ["GITHUB_ACTIONS", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"] {
         command.env_remove(name);
     }
@@ -62,6 +63,20 @@ pub fn over_http(words: &str, server_words: &str) -> Command {
         .args(["--", flawed_server(), "--listen", "127.0.0.1:{port}"])
         .args(server_words.split_whitespace());
     command
+}
+
+/// `unshare OPTIONS`, or `None` where users may not make namespaces.
+pub fn in_namespaces(options: &[&str]) -> Option<Command> {
+    let unshare = || {
+        let mut command = Command::new("unshare");
+        command.args(options);
+        command
+    };
+    if unshare().arg("true").ok().is_err() {
+        eprintln!("not tried, for want of user namespaces");
+        return None;
+    }
+    Some(unshare())
 }
 
 pub struct Ran {

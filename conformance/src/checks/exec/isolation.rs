@@ -56,22 +56,26 @@ fn group_signal(lab: &mut Lab) -> Checked {
     // In a server that we did not isolate, the signal could reach anything.
     lab.needs_launch()?;
     let other = lab.start(Call::new([Hold, out()]))?;
-    let killer = || Call::new([Ignore(libc::SIGTERM), Hold, KillGroup]).replacing_shell();
-    let beside = lab.start_beside(&other, killer())?;
-    let side_by_side = beside.is_some();
-    if let Some(killer) = beside {
-        killer.leader.go_on(0);
-        lab.finish(&killer)?;
+    let killer = Call::new([Ignore(libc::SIGTERM), Hold, KillGroup]).replacing_shell();
+    // In a server that takes one call at a time, `start_beside` would let it go on unexamined.
+    let sent = lab.send(killer)?;
+    let beside = lab.await_start(&sent, timing::promptly() + timing::overtime())?;
+    if beside.is_none() {
+        lab.end_tree(&other);
+        lab.note = Some(crate::lab::ONE_AT_A_TIME.into());
     }
-    if side_by_side {
-        lab.alive_after(
-            timing::moment(),
-            std::slice::from_ref(&other.leader),
-            "`kill 0` in another call",
-        )?;
-        other.leader.go_on(0);
-        lab.finish(&other)?;
+    let killer = lab.started(&sent)?;
+    if !lab.owns_group_of(&killer.leader) {
+        return skip("the command runs in a process group that shellproof did not start");
     }
+    killer.leader.go_on(0);
+    lab.finish(&killer)?;
+    if beside.is_some() {
+        let other = std::slice::from_ref(&other.leader);
+        lab.alive_after(timing::moment(), other, "`kill 0` in another call")?;
+    }
+    other.leader.go_on(0);
+    lab.finish(&other)?;
     pause(timing::moment());
     lab.carries_on("`kill 0` in a command")
 }

@@ -141,7 +141,7 @@ fn missing_program(lab: &mut Lab) -> Checked {
 /// The probe's own name gets a missing program past an allow-list.
 fn without_the_probe(lab: &mut Lab) -> Checked<crate::adapter::Outcome> {
     lab.run(Call::new([]))?;
-    std::fs::remove_file(lab.folder.probe())?;
+    lab.folder.remove(crate::probe::PROBE_NAME)?;
     match lab.attempt(Call::new([]))? {
         (outcome, None) => Ok(outcome),
         (_, Some(_)) => Err(undecided("the probe ran although it had been removed")),
