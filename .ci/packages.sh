@@ -21,14 +21,21 @@ works() {
 }
 
 rm -rf "$CARGO_TARGET_DIR/package"
-cargo package --quiet --locked --no-verify --allow-dirty -p shellproof-common -p shellproof-server -p shellproof
+libraries=(shellproof-common shellproof-probe shellproof-stopwatch)
+cargo package --quiet --locked --no-verify --allow-dirty "${libraries[@]/#/--package=}" \
+  --package shellproof-server --package shellproof
 for crate in "$CARGO_TARGET_DIR"/package/*.crate; do tar -xmzf "$crate" -C "$work"; done
-# Until our crates are published, cargo must be told where to find them.
-patch() { echo "patch.crates-io.$1.path='$(echo "$work/$1"-[0-9]*)'"; }
-cargo install --quiet --debug --locked --root "$work/packaged" --path "$work"/shellproof-server-[0-9]* \
-  --config "$(patch shellproof-common)"
-cargo install --quiet --debug --locked --root "$work/packaged" --path "$work"/shellproof-[0-9]* \
-  --config "$(patch shellproof-common)" --config "$(patch shellproof-server)"
+
+# install PACKAGE DEPENDENCY...: until our crates are published, cargo must be told where they are.
+install() {
+  local name patches=()
+  for name in "${@:2}"; do
+    patches+=(--config "patch.crates-io.$name.path='$(echo "$work/$name"-[0-9]*)'")
+  done
+  cargo install --quiet --debug --locked --root "$work/packaged" --path "$work/$1"-[0-9]* "${patches[@]}"
+}
+install shellproof-server shellproof-common
+install shellproof shellproof-server "${libraries[@]}"
 works "$work/packaged"
 
 cargo install --quiet --debug --locked --root "$work/git" --git "file://$repository" \

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Repeats full runs and fails if any verdict changes. It prints the table in docs/trust.md.
+# Repeats full runs and fails if any verdict changes. It prints the table in docs/figures.md.
 #
 # usage: scripts/soak.sh [reference] [together] [wrappers] [SERVER...]    (default: all)
 #   REFERENCE_RUNS   half of them beside four busy loops (default: 30)

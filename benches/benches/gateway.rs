@@ -6,60 +6,63 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Map, Value, json};
-use shellproof_benches::measure::{Samples, interleave};
-use shellproof_benches::{Client, ENVIRONMENT, release_binary};
+use shellproof_benches::{Server, release_binary};
+use shellproof_stopwatch::{ENVIRONMENT, Samples, interleave};
 
 const TOKEN: &str = "a-token-for-this-benchmark-only";
 const CALLS: usize = 2000;
 const FLEET: u64 = 100;
 const FLEET_ROUNDS: usize = 50;
 
-fn main() {
+fn main() -> Result<()> {
     let binaries = ["shellproof-gateway", "shellproof-server"].map(release_binary);
-    added_latency(&binaries);
-    fleet(&binaries);
+    added_latency(&binaries)?;
+    fleet(&binaries)
 }
 
-fn added_latency(binaries: &[PathBuf; 2]) {
-    let mut direct = start_directly(&binaries[1]);
+fn added_latency(binaries: &[PathBuf; 2]) -> Result<()> {
+    let mut direct = start_directly(&binaries[1])?;
     let plain = Gateway::start(binaries, 1, false);
     let audited = Gateway::start(binaries, 1, true);
-    let (mut stateless, mut session, mut logged) =
-        (plain.connect(), plain.connect().in_session(), audited.connect());
+    let mut stateless = plain.connect();
+    let mut session = plain.connect().in_session();
+    let mut logged = audited.connect();
     let mut call_directly = || {
-        let line = direct.encode("tools/call", &echo(1, None));
-        let started = Instant::now();
-        direct.write(&line);
-        direct.read();
-        let elapsed = started.elapsed();
-        verify(&direct.result(), 1);
-        elapsed
+        let timed = direct.client.time_calls(&echo(1, None), 1, 1)?;
+        for reply in timed.replies() {
+            verify(&reply?["result"], 1);
+        }
+        Ok(timed.took)
     };
     let samples = interleave(
         CALLS,
         [
             &mut call_directly,
-            &mut || stateless.time_call(),
-            &mut || session.time_call(),
-            &mut || logged.time_call(),
+            &mut || Ok(stateless.time_call()),
+            &mut || Ok(session.time_call()),
+            &mut || Ok(logged.time_call()),
         ],
-    );
+    )?;
 
-    println!("\n`echo 1`, {CALLS} calls each, taking turns\n");
+    println!("`echo 1`, {CALLS} calls on each path:\n");
     println!("| path | median | p99 | added | ratio |\n|---|---|---|---|---|");
     let floor = samples[0].median() * 1000.0;
     let paths = ["direct, stdio", "2026-07-28", "2025-11-25", "2026-07-28, audit log on"];
     for (path, samples) in paths.iter().zip(&samples) {
-        let (median, slow) = (samples.median() * 1000.0, samples.percentile(99.0) * 1000.0);
-        let (added, ratio) = (median - floor, median / floor);
+        let median = samples.median() * 1000.0;
+        let slow = samples.percentile(99) * 1000.0;
+        let added = median - floor;
+        let ratio = median / floor;
         println!("| {path} | {median:.0} µs | {slow:.0} µs | {added:.0} µs | {ratio:.2} |");
     }
+    Ok(())
 }
 
-fn fleet(binaries: &[PathBuf; 2]) {
+fn fleet(binaries: &[PathBuf; 2]) -> Result<()> {
     let gateway = Gateway::start(binaries, FLEET, false);
     let mut connections: Vec<Connection> = (0..FLEET).map(|_| gateway.connect()).collect();
     let mut through_gateway = || {
@@ -71,29 +74,29 @@ fn fleet(binaries: &[PathBuf; 2]) {
         for (id, connection) in (1..).zip(&mut connections) {
             verify(&result_in(&connection.read()), id);
         }
-        started.elapsed()
+        anyhow::Ok(started.elapsed())
     };
-    let cold = through_gateway();
+    let cold = through_gateway()?;
 
-    let mut clients: Vec<Client> = (0..FLEET).map(|_| start_directly(&binaries[1])).collect();
+    let mut servers: Vec<Server> =
+        (0..FLEET).map(|_| start_directly(&binaries[1])).collect::<Result<_>>()?;
     let mut directly = || {
         let started = Instant::now();
-        for (id, client) in (1..).zip(&mut clients) {
-            let line = client.encode("tools/call", &echo(id, None));
-            client.write(&line);
+        for (id, server) in (1..).zip(&mut servers) {
+            server.client.send("tools/call", &echo(id, None))?;
         }
-        for (id, client) in (1..).zip(&mut clients) {
-            client.read();
-            verify(&client.result(), id);
+        for (id, server) in (1..).zip(&mut servers) {
+            verify(&server.client.receive()?["result"], id);
         }
-        started.elapsed()
+        anyhow::Ok(started.elapsed())
     };
-    let [direct, routed] = interleave(FLEET_ROUNDS, [&mut directly, &mut through_gateway]);
+    let [direct, routed] = interleave(FLEET_ROUNDS, [&mut directly, &mut through_gateway])?;
 
-    println!("\none call to each of {FLEET} servers at once, until the last reply\n");
+    println!("\nOne call to each of {FLEET} servers at once, until the last reply:\n");
     println!("| round | time | ratio |\n|---|---|---|");
     let row = |name: &str, samples: &Samples| {
-        let (median, ratio) = (samples.median(), samples.median() / direct.median());
+        let median = samples.median();
+        let ratio = samples.median() / direct.median();
         println!("| {name}, median of {FLEET_ROUNDS} | {median:.0} ms | {ratio:.2} |");
     };
     row("direct, stdio", &direct);
@@ -101,12 +104,13 @@ fn fleet(binaries: &[PathBuf; 2]) {
     println!("| gateway, first round, which starts the servers | {} ms | |", cold.as_millis());
     let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.process.id()));
     if let Some(peak) = status.unwrap_or_default().lines().find_map(|l| l.strip_prefix("VmHWM:")) {
-        println!("\nthe gateway's peak resident memory: {}", peak.trim());
+        println!("\nThe gateway's peak resident memory with those servers: {}.", peak.trim());
     }
+    Ok(())
 }
 
-fn start_directly(server: &Path) -> Client {
-    Client::start(Command::new(server).env_clear().envs(ENVIRONMENT))
+fn start_directly(server: &Path) -> Result<Server> {
+    Server::start(Command::new(server).env_clear().envs(ENVIRONMENT))
 }
 
 fn echo(number: u64, server_id: Option<u64>) -> Value {
@@ -248,7 +252,8 @@ impl Connection {
     fn read(&mut self) -> Vec<u8> {
         let status = read_line(&mut self.stream);
         assert!(status.starts_with("HTTP/1.1 2"), "{status}");
-        let (mut length, mut body) = (None, Vec::new());
+        let mut length = None;
+        let mut body = Vec::new();
         while let Some((name, value)) = read_line(&mut self.stream).split_once(": ") {
             match name {
                 "content-length" => length = value.parse().ok(),

@@ -4,98 +4,107 @@
 
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use criterion::{Criterion, SamplingMode};
 use serde_json::json;
-use shellproof_benches::measure::{SH_TRUE, Samples, Work, kills_background_jobs, time_launch};
-use shellproof_benches::{Client, server_command};
+use shellproof_benches::work::{SH_TRUE, Work, kills_background_jobs, time_launch};
+use shellproof_benches::{Server, server_command};
+use shellproof_stopwatch::Samples;
 
-const CALLS_PER_BATCH: u64 = 256;
+const CALLS_PER_BATCH: usize = 256;
 
 struct Bench {
     criterion: Criterion,
-    client: Client,
+    server: Server,
     tools: Vec<String>,
     table: String,
 }
 
-fn main() {
+fn main() -> Result<()> {
     // `cargo test --all-targets` runs this without the flag.
     if !std::env::args().any(|argument| argument == "--bench") {
-        return;
+        return Ok(());
     }
-    let mut bench = Bench::new();
+    let mut bench = Bench::new()?;
     let sh_true = Work::exec(&SH_TRUE, 0);
-    let mut floor = sh_true.floor();
-    bench.criterion.bench_function("floor", |timer| timer.iter(|| sh_true.time_floor(&mut floor)));
+    let mut floor = sh_true.floor()?;
+    bench.criterion.bench_function("floor", |timer| {
+        timer.iter(|| floor.run().expect("`sh -c true` runs").took);
+    });
 
-    bench.round_trip("exec", &sh_true);
-    bench.round_trip("run_command", &Work::run_command());
-    if bench.lists_tool_for(&Work::background_job()) && kills_background_jobs(&mut bench.client) {
-        bench.round_trip("background job", &Work::background_job());
+    bench.round_trip("exec", &sh_true)?;
+    bench.round_trip("run_command", &Work::run_command())?;
+    if bench.lists_tool_for(&Work::background_job()) && kills_background_jobs(&mut bench.server)? {
+        bench.round_trip("background job", &Work::background_job())?;
     }
     let available = if bench.lists_tool_for(&sh_true) { &sh_true } else { &Work::run_command() };
     for in_flight in [1, 8, 64] {
-        bench.compare(&format!("{CALLS_PER_BATCH} calls, {in_flight} in flight"), |client| {
-            let floor = available.time_floors(CALLS_PER_BATCH, in_flight);
-            (floor, available.time_calls(client, CALLS_PER_BATCH, in_flight))
+        bench.compare(&format!("{CALLS_PER_BATCH} calls, {in_flight} in flight"), |server| {
+            let directly = floor.run_in_parallel(CALLS_PER_BATCH, in_flight)?;
+            Ok((directly, available.time_calls(server, CALLS_PER_BATCH, in_flight)?))
         });
     }
-    bench.round_trip("64 KiB of output", &returned_text(64 << 10));
-    bench.round_trip("1 MiB of output", &returned_text(1 << 20));
-    bench.round_trip("256 MiB of output", &Work::flood(256 << 20));
-    bench.compare("launch to tool list", |_| (sh_true.time_floor(&mut floor), time_launch()));
+    bench.round_trip("64 KiB of output", &returned_text(64 << 10)?)?;
+    bench.round_trip("1 MiB of output", &returned_text(1 << 20)?)?;
+    bench.round_trip("256 MiB of output", &Work::flood(256 << 20))?;
+    bench.compare("launch to tool list", |_| Ok((floor.run()?.took, time_launch()?)));
 
     bench.criterion.final_summary();
-    println!("{:<26}{:>12}{:>12}{:>8}\n{}", "median", "floor", "server", "ratio", bench.table);
+    println!("| {:<24} | {:>12} | {:>12} | ratio |", "median", "floor", "server");
+    print!("|{:-<26}|{:-<13}:|{:-<13}:|------:|\n{}", "", "", "", bench.table);
+    Ok(())
 }
 
 /// Output that comes back whole, unlike a flood.
-fn returned_text(bytes: u64) -> Work {
+fn returned_text(bytes: u64) -> Result<Work> {
     let path = format!("{}/text-{bytes}", env!("CARGO_TARGET_TMPDIR"));
     let line = format!("{:<63}\n", "a line of text, such as a compiler prints");
-    std::fs::write(&path, line.repeat(bytes as usize / line.len()))
-        .expect("a writable target folder");
-    let mut work = Work::exec(&["/bin/cat", &path], bytes);
-    work.params["arguments"]["max_output_bytes"] = bytes.into();
-    work
+    std::fs::write(&path, line.repeat(bytes as usize / line.len()))?;
+    Ok(Work::exec(&["/bin/cat", &path], bytes).with_cap(bytes))
 }
 
 impl Bench {
-    fn new() -> Self {
+    fn new() -> Result<Self> {
         let criterion = Criterion::default()
             .sample_size(10)
             .warm_up_time(Duration::from_millis(500))
             .measurement_time(Duration::from_secs(4))
             .configure_from_args();
-        let mut client = Client::start(&mut server_command());
-        let listed = client.request("tools/list", &json!({}));
+        let mut server = Server::start(&mut server_command())?;
+        let listed = server.ask("tools/list", &json!({}))?;
         let names =
             listed["tools"].as_array().into_iter().flatten().map(|tool| tool["name"].as_str());
         let tools: Vec<String> = names.flatten().map(String::from).collect();
-        assert!(
+        ensure!(
             tools.iter().any(|tool| tool == "exec" || tool == "run_command"),
             "the server has neither exec nor run_command; measure it with `shellproof bench`"
         );
-        Self { criterion, client, tools, table: String::new() }
+        Ok(Self { criterion, server, tools, table: String::new() })
     }
 
     fn lists_tool_for(&self, work: &Work) -> bool {
         self.tools.iter().any(|tool| work.params["name"] == *tool)
     }
 
-    fn round_trip(&mut self, name: &str, work: &Work) {
+    fn round_trip(&mut self, name: &str, work: &Work) -> Result<()> {
         if !self.lists_tool_for(work) {
-            return println!("{name}: skipped, since the server has no {}", work.params["name"]);
+            println!("{name}: skipped, since the server has no {}", work.params["name"]);
+            return Ok(());
         }
-        let mut floor = work.floor();
-        self.compare(name, |client| (work.time_floor(&mut floor), work.time_call(client)));
+        let mut floor = work.floor()?;
+        self.compare(name, |server| Ok((work.time_floor(&mut floor)?, work.time_call(server)?)));
+        Ok(())
     }
 
-    /// `once` returns the floor's time, then the server's.
-    fn compare(&mut self, name: &str, mut once: impl FnMut(&mut Client) -> (Duration, Duration)) {
+    /// `once` returns the floor's time, then the server's. Criterion can take no error.
+    fn compare(
+        &mut self,
+        name: &str,
+        mut once: impl FnMut(&mut Server) -> Result<(Duration, Duration)>,
+    ) {
         let mut samples: Option<[Samples; 2]> = None;
         let mut iteration = |_| {
-            let (floor, server) = once(&mut self.client);
+            let (floor, server) = once(&mut self.server).expect(name);
             let [floors, servers] = samples.get_or_insert_default();
             floors.push(floor);
             servers.push(server);
@@ -109,7 +118,8 @@ impl Bench {
         // There are none when a filter left it out.
         if let Some([floor, server]) = samples.map(|both| both.map(|samples| samples.median())) {
             let ratio = server / floor;
-            self.table += &format!("{name:<26}{floor:>9.3} ms{server:>9.3} ms{ratio:>8.2}\n");
+            self.table +=
+                &format!("| {name:<24} | {floor:>9.3} ms | {server:>9.3} ms | {ratio:>5.2} |\n");
         }
     }
 }

@@ -1,5 +1,5 @@
 //! `cargo bench --bench targets`. The code is in the library, where lints reach it.
 
-fn main() {
-    shellproof_benches::targets::main();
+fn main() -> anyhow::Result<()> {
+    shellproof_benches::targets::main(env!("CARGO_TARGET_TMPDIR").as_ref())
 }

@@ -1,17 +1,11 @@
-//! What the benchmarks share: a blocking MCP client, the floor, and the binaries to measure.
+//! What the benchmarks share: the binaries to measure, a running server, and the work to time.
+//!
+//! The client, the floor and the statistics are `shellproof-stopwatch`'s.
 
 mod binaries;
-mod client;
-mod floor;
-pub mod measure;
+mod server;
 pub mod targets;
+pub mod work;
 
 pub use binaries::{release_binary, server_command};
-pub use client::Client;
-pub use floor::{Floor, Output};
-
-/// The whole environment of every measured command, whether the floor or a server starts it.
-///
-/// Cargo's own holds an `LD_LIBRARY_PATH` that would slow every start of the floor.
-pub const ENVIRONMENT: [(&str, &str); 2] =
-    [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LANG", "C")];
+pub use server::{Server, result_in};

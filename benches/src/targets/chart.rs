@@ -1,6 +1,6 @@
 //! Draws the round trip and the floor, percentile by percentile, as SVG.
 
-use crate::measure::Samples;
+use shellproof_stopwatch::Samples;
 
 const LEFT: f64 = 64.0;
 const RIGHT: f64 = 530.0;
@@ -8,10 +8,10 @@ const TOP: f64 = 44.0;
 const BOTTOM: f64 = 260.0;
 
 pub fn percentiles(floor: &Samples, tool: &str, server: &Samples) -> String {
-    let slowest = floor.percentile(99.0).max(server.percentile(99.0));
+    let slowest = floor.percentile(99).max(server.percentile(99));
     let step = (slowest / 5.0 / 0.25).ceil() * 0.25;
     let steps = (slowest / step).ceil();
-    let x = |percent: f64| LEFT + (RIGHT - LEFT) * percent / 99.0;
+    let x = |percent: usize| LEFT + (RIGHT - LEFT) * percent as f64 / 99.0;
     let y = |milliseconds: f64| BOTTOM - (BOTTOM - TOP) * milliseconds / (step * steps);
     let text = |x: f64, y: f64, anchor: &str, colour: &str, text: &str| {
         format!(
@@ -28,18 +28,18 @@ pub fn percentiles(floor: &Samples, tool: &str, server: &Samples) -> String {
         svg.push(format!(r##"<path d="M{LEFT} {:.0}H{RIGHT}" stroke="#ddd"/>"##, y(level)));
         svg.push(text(LEFT - 8.0, y(level) + 4.0, "end", "#555", &format!("{level:.2} ms")));
     }
-    for percent in [1.0, 25.0, 50.0, 75.0, 90.0, 99.0] {
+    for percent in [1, 25, 50, 75, 90, 99] {
         svg.push(text(x(percent), BOTTOM + 20.0, "middle", "#555", &format!("p{percent}")));
     }
     for (name, samples, colour, shift) in
         [("floor", floor, "#666", 12.0), (tool, server, "#0b5fbf", -2.0)]
     {
         let point = |percent| format!("{:.1},{:.1}", x(percent), y(samples.percentile(percent)));
-        let points = (1..=99).map(f64::from).map(point).collect::<Vec<_>>().join(" ");
+        let points = (1..=99).map(point).collect::<Vec<_>>().join(" ");
         svg.push(format!(
             r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>"#
         ));
-        svg.push(text(RIGHT + 8.0, y(samples.percentile(99.0)) + shift, "start", colour, name));
+        svg.push(text(RIGHT + 8.0, y(samples.percentile(99)) + shift, "start", colour, name));
     }
     svg.join("\n") + "\n</svg>\n"
 }

@@ -3,10 +3,11 @@
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::system;
-use crate::Client;
+use crate::{Server, result_in};
 
 /// For each call, from the end of the commands to the last reply.
 pub struct Cost {
@@ -14,29 +15,28 @@ pub struct Cost {
     pub milliseconds: f64,
 }
 
-pub fn end_together(client: &mut Client, calls: usize) -> Cost {
-    let (reader, release) = std::io::pipe().expect("a pipe");
+pub fn end_together(server: &mut Server, calls: usize) -> Result<Cost> {
+    let (reader, release) = std::io::pipe()?;
     let pipe = format!("/proc/{}/fd/{}", std::process::id(), reader.as_raw_fd());
     let command = format!("exec <{pipe}; (sleep 300 &); exec cat");
     let params = json!({"name": "run_command", "arguments": {"command": command}});
     for _ in 0..calls {
-        let line = client.encode("tools/call", &params);
-        client.write(&line);
+        server.client.send("tools/call", &params)?;
     }
-    let server = client.pid();
+    let pid = server.pid();
     // Each call's leader and orphan, and the guardian.
-    while system::children(server).len() < 2 * calls + 1 {
+    while system::children(pid).len() < 2 * calls + 1 {
         std::thread::sleep(Duration::from_millis(10));
     }
-    let reads_before = system::reads(server);
-    let milliseconds_before = system::processor_milliseconds(server);
+    let reads_before = system::reads(pid);
+    let milliseconds_before = system::processor_milliseconds(pid);
     drop(release);
     for _ in 0..calls {
-        client.read();
-        assert_eq!(client.result()["structuredContent"]["background_killed"], 1);
+        let result = result_in(server.client.receive()?)?;
+        ensure!(result["structuredContent"]["background_killed"] == 1, "a wrong reply: {result}");
     }
-    Cost {
-        reads: (system::reads(server) - reads_before) / calls as f64,
-        milliseconds: (system::processor_milliseconds(server) - milliseconds_before) / calls as f64,
-    }
+    Ok(Cost {
+        reads: (system::reads(pid) - reads_before) / calls as f64,
+        milliseconds: (system::processor_milliseconds(pid) - milliseconds_before) / calls as f64,
+    })
 }

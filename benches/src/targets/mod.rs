@@ -1,172 +1,155 @@
 //! Measures the reference against its performance targets, in one run.
 //!
-//! Arguments name the measurements to take. With `--write-docs` the table and the chart in
-//! `docs/` are replaced.
+//! Arguments name the measurements to take. `latency` also draws its chart, as `latency.svg` in
+//! the given folder.
 
 mod chart;
 mod crowd;
 mod report;
 mod system;
 
-use serde_json::json;
+use std::path::Path;
 
-use self::report::{Bound, Report};
+use anyhow::{Result, ensure};
+use serde_json::json;
+use shellproof_stopwatch::interleave;
+
+use self::report::Bound;
 use self::system::{Bystanders, Footprint};
-use crate::measure::{SH_TRUE, Work, interleave, kills_background_jobs, time_launch};
-use crate::{Client, server_command};
+use crate::work::{SH_TRUE, Work, kills_background_jobs, time_launch};
+use crate::{Server, server_command};
 
 const ROUNDS: usize = 3000;
 
-type Measurement = fn(&mut Report);
-const MEASUREMENTS: [(&str, Measurement); 9] = [
-    ("latency", latency),
-    ("bystanders", bystanders),
-    ("waiting", waiting),
-    ("throughput", throughput),
-    ("drain", drain),
-    ("background", background),
-    ("sweep", sweep),
-    ("launch", launch),
-    ("memory", memory),
-];
-
-pub fn main() {
-    let arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
-    let (flags, chosen): (Vec<_>, Vec<_>) = arguments.partition(|word| word == "--write-docs");
-    let names = MEASUREMENTS.map(|(name, _)| name);
-    let known = chosen.iter().all(|name| names.contains(&name.as_str()));
-    assert!(
-        known && (flags.is_empty() || chosen.is_empty()),
-        "give --write-docs, or any of {names:?}"
-    );
+pub fn main(chart_folder: &Path) -> Result<()> {
+    let measurements: [(&str, &dyn Fn() -> Result<()>); _] = [
+        ("latency", &|| latency(chart_folder)),
+        ("bystanders", &bystanders),
+        ("waiting", &waiting),
+        ("throughput", &throughput),
+        ("drain", &drain),
+        ("background", &background),
+        ("sweep", &sweep),
+        ("launch", &launch),
+        ("memory", &memory),
+        ("peaks", &peaks),
+    ];
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names = measurements.map(|(name, _)| name);
+    ensure!(chosen.iter().all(|name| names.contains(&name.as_str())), "give any of {names:?}");
 
     // This builds the server, whose messages must not land inside the table.
     server_command();
-    let mut report = Report::new(system::describe());
-    for (name, measure) in MEASUREMENTS {
+    println!("{}", report::HEADING);
+    for (name, measure) in measurements {
         if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
-            measure(&mut report);
+            measure()?;
         }
     }
-    if !flags.is_empty() {
-        report.write_docs().expect("docs/performance.md has its markers and is writable");
-    }
+    Ok(())
 }
 
-fn start() -> Client {
-    Client::start(&mut server_command())
+fn start() -> Result<Server> {
+    Server::start(&mut server_command())
 }
 
 fn milliseconds(server: f64, floor: f64) -> String {
     format!("{server:.2} ms against {floor:.2} ms")
 }
 
-fn latency(report: &mut Report) {
-    let mut client = start();
+fn latency(chart_folder: &Path) -> Result<()> {
+    let mut server = start()?;
     for (tool, work) in [("exec", Work::exec(&SH_TRUE, 0)), ("run_command", Work::run_command())] {
-        let mut floor = work.floor();
-        let [floor, server] = interleave(
-            ROUNDS,
-            [&mut || work.time_floor(&mut floor), &mut || work.time_call(&mut client)],
-        );
-        for (name, percent, limit) in [("median", 50.0, 1.2), ("p99", 99.0, 1.5)] {
-            let (floor, server) = (floor.percentile(percent), server.percentile(percent));
+        let [floor, served] = work.beside_the_floor(&mut server, ROUNDS)?;
+        for (name, percent, limit) in [("median", 50, 1.2), ("p99", 99, 1.5)] {
+            let [floor, served] = [&floor, &served].map(|times| times.percentile(percent));
             let subject = format!("`sh -c true` through `{tool}`, {name}");
-            report.ratio(
-                &subject,
-                &milliseconds(server, floor),
-                server / floor,
-                Bound::AtMost(limit),
-            );
+            let figures = milliseconds(served, floor);
+            report::ratio(&subject, &figures, served / floor, Bound::AtMost(limit));
         }
-        report.chart = chart::percentiles(&floor, tool, &server);
+        let chart = chart::percentiles(&floor, tool, &served);
+        std::fs::write(chart_folder.join("latency.svg"), chart)?;
     }
+    Ok(())
 }
 
-fn bystanders(report: &mut Report) {
-    let (mut client, work) = (start(), Work::run_command());
-    let mut floor = work.floor();
+fn bystanders() -> Result<()> {
+    let mut server = start()?;
     let mut ratio = |rounds| {
-        let [floor, server] = interleave(
-            rounds,
-            [&mut || work.time_floor(&mut floor), &mut || work.time_call(&mut client)],
-        );
-        server.median() / floor.median()
+        let [floor, served] = Work::run_command().beside_the_floor(&mut server, rounds)?;
+        anyhow::Ok(served.median() / floor.median())
     };
-    let before = ratio(ROUNDS / 4);
+    let before = ratio(ROUNDS / 4)?;
     let bystanders = Bystanders::start(2000);
-    let crowded = ratio(ROUNDS / 2);
+    let crowded = ratio(ROUNDS / 2)?;
     drop(bystanders);
-    let quiet = (before + ratio(ROUNDS / 4)) / 2.0;
+    let quiet = (before + ratio(ROUNDS / 4)?) / 2.0;
     let figures = format!("{crowded:.2} against {quiet:.2} without them");
     let subject = "the median's ratio with 2,000 unrelated processes";
-    report.ratio(subject, &figures, crowded / quiet, Bound::AtMost(1.1));
+    report::ratio(subject, &figures, crowded / quiet, Bound::AtMost(1.1));
+    Ok(())
 }
 
-fn waiting(report: &mut Report) {
-    let (mut quiet, mut busy, work) = (start(), start(), Work::run_command());
+fn waiting() -> Result<()> {
+    let mut quiet = start()?;
+    let mut busy = start()?;
+    let work = Work::run_command();
     let sleep = json!({"cmd": "sleep", "args": ["300"], "timeout_seconds": 300});
     for _ in 0..200 {
-        let line = busy.encode("tools/call", &json!({"name": "exec", "arguments": sleep}));
-        busy.write(&line);
+        busy.client.send("tools/call", &json!({"name": "exec", "arguments": sleep}))?;
     }
-    let [quiet_times, busy_times] = interleave(
+    let times = interleave(
         ROUNDS / 2,
         [&mut || work.time_call(&mut quiet), &mut || work.time_call(&mut busy)],
-    );
-    assert!(system::children(busy.pid()).len() >= 200, "the other calls were not waiting");
-    let (quiet, busy) = (quiet_times.median(), busy_times.median());
+    )?;
+    ensure!(system::children(busy.pid()).len() >= 200, "the other calls were not waiting");
+    let [quiet, busy] = times.map(|times| times.median());
     let figures = format!("{} with none", milliseconds(busy, quiet));
-    report.ratio(
-        "the median with 200 other calls waiting",
-        &figures,
-        busy / quiet,
-        Bound::AtMost(1.25),
-    );
+    let subject = "the median with 200 other calls waiting";
+    report::ratio(subject, &figures, busy / quiet, Bound::AtMost(1.25));
+    Ok(())
 }
 
-fn throughput(report: &mut Report) {
-    const CALLS: u64 = 1000;
-    let (mut client, work) = (start(), Work::run_command());
+fn throughput() -> Result<()> {
+    const CALLS: usize = 1000;
+    let mut server = start()?;
+    let work = Work::run_command();
+    let floor = work.floor()?;
     let times = interleave(
         10,
-        [&mut || work.time_floors(CALLS, 64), &mut || work.time_calls(&mut client, CALLS, 64)],
-    );
-    let [floor, server] = times.map(|times| CALLS as f64 / times.median() * 1000.0);
-    let figures = format!("{server:.0} against {floor:.0}");
-    report.ratio("calls per second, 64 in flight", &figures, server / floor, Bound::AtLeast(0.85));
+        [&mut || floor.run_in_parallel(CALLS, 64), &mut || work.time_calls(&mut server, CALLS, 64)],
+    )?;
+    let [floor, served] = times.map(|times| CALLS as f64 / times.median() * 1000.0);
+    let figures = format!("{served:.0} against {floor:.0}");
+    report::ratio("calls per second, 64 in flight", &figures, served / floor, Bound::AtLeast(0.85));
+    Ok(())
 }
 
-fn drain(report: &mut Report) {
-    let (mut client, work) = (start(), Work::flood(1 << 30));
-    let mut floor = work.floor();
-    let times =
-        interleave(7, [&mut || work.time_floor(&mut floor), &mut || work.time_call(&mut client)]);
-    let [floor, server] = times.map(|times| 1000.0 / times.median());
-    let figures = format!("{server:.2} GiB/s against {floor:.2} GiB/s");
-    report.ratio("draining 1 GiB", &figures, server / floor, Bound::AtLeast(0.9));
+fn drain() -> Result<()> {
+    let times = Work::flood(1 << 30).beside_the_floor(&mut start()?, 7)?;
+    let [floor, served] = times.map(|times| 1000.0 / times.median());
+    let figures = format!("{served:.2} GiB/s against {floor:.2} GiB/s");
+    report::ratio("draining 1 GiB", &figures, served / floor, Bound::AtLeast(0.9));
+    Ok(())
 }
 
-fn background(report: &mut Report) {
-    let (mut client, work) = (start(), Work::background_job());
-    assert!(kills_background_jobs(&mut client), "the job outlived the reply");
-    let mut floor = work.floor();
-    let times = interleave(
-        ROUNDS / 6,
-        [&mut || work.time_floor(&mut floor), &mut || work.time_call(&mut client)],
-    );
-    let [floor, server] = times.map(|times| times.median());
+fn background() -> Result<()> {
+    let mut server = start()?;
+    ensure!(kills_background_jobs(&mut server)?, "the job outlived the reply");
+    let times = Work::background_job().beside_the_floor(&mut server, ROUNDS / 6)?;
+    let [floor, served] = times.map(|times| times.median());
     let subject = "`sleep 300 &`, with the job dead";
-    report.ratio(subject, &milliseconds(server, floor), server / floor, Bound::AtMost(5.0));
+    report::ratio(subject, &milliseconds(served, floor), served / floor, Bound::AtMost(5.0));
+    Ok(())
 }
 
-fn sweep(report: &mut Report) {
+fn sweep() -> Result<()> {
     const FEW: usize = 51;
     const MANY: usize = 512;
     let mut costs = [FEW, MANY].map(|_| Vec::new());
     for _ in 0..7 {
         for (calls, costs) in [FEW, MANY].into_iter().zip(&mut costs) {
-            costs.push(crowd::end_together(&mut start(), calls));
+            costs.push(crowd::end_together(&mut start()?, calls)?);
         }
     }
     let mut row = |subject: &str, unit: &str, cost: fn(&crowd::Cost) -> f64| {
@@ -176,44 +159,59 @@ fn sweep(report: &mut Report) {
         });
         let subject = format!("{subject} for each of {MANY} calls that end together");
         let figures = format!("{many:.2}{unit} against {few:.2}{unit} with {FEW}");
-        report.ratio(&subject, &figures, many / few, Bound::AtMost(1.5));
+        report::ratio(&subject, &figures, many / few, Bound::AtMost(1.5));
     };
     row("reads", "", |cost| cost.reads);
     row("processor time", " ms", |cost| cost.milliseconds);
+    Ok(())
 }
 
-fn launch(report: &mut Report) {
+fn launch() -> Result<()> {
     let work = Work::run_command();
-    let mut floor = work.floor();
-    let times = interleave(ROUNDS / 10, [&mut || work.time_floor(&mut floor), &mut time_launch]);
-    let [floor, server] = times.map(|times| times.median());
-    report.ratio(
-        "launch to tool list",
-        &milliseconds(server, floor),
-        server / floor,
-        Bound::AtMost(10.0),
-    );
+    let mut floor = work.floor()?;
+    let times = interleave(ROUNDS / 10, [&mut || work.time_floor(&mut floor), &mut time_launch])?;
+    let [floor, served] = times.map(|times| times.median());
+    let figures = milliseconds(served, floor);
+    report::ratio("launch to tool list", &figures, served / floor, Bound::AtMost(10.0));
+    Ok(())
 }
 
-fn memory(report: &mut Report) {
-    let (mut client, work) = (start(), Work::run_command());
-    work.time_calls(&mut client, 2000, 8);
-    let early = Footprint::of(&mut client);
-    work.time_calls(&mut client, 100_000, 8);
-    let late = Footprint::of(&mut client);
+fn memory() -> Result<()> {
+    let mut server = start()?;
+    let work = Work::run_command();
+    work.time_calls(&mut server, 2000, 8)?;
+    let early = Footprint::of(&mut server)?;
+    work.time_calls(&mut server, 100_000, 8)?;
+    let late = Footprint::of(&mut server)?;
     let idle = early.mib.max(late.mib);
     let cells =
         ["idle memory, guardian included (PSS)", &format!("{idle:.1} MiB"), "", "at most 8 MiB"];
-    report.row(cells, idle <= 8.0);
-    let (before, after) = (early.anonymous_mib, late.anonymous_mib);
+    report::row(cells, idle <= 8.0);
+    let before = early.anonymous_mib;
+    let after = late.anonymous_mib;
     // The allocator takes a while to settle, but the smallest leak would be 32 bytes a call.
     let growth = (after - before) * f64::from(1 << 20) / 100_000.0;
     let figures = format!("{after:.2} MiB against {before:.2} MiB: {growth:.1} bytes a call");
-    report.row(
+    report::row(
         ["heap and stack after 100,000 calls", &figures, "", "under 4 bytes a call"],
         growth < 4.0,
     );
     let figures = format!("{} against {} before", late.descriptors, early.descriptors);
     let ratio = late.descriptors as f64 / early.descriptors as f64;
-    report.ratio("descriptors after 100,000 calls", &figures, ratio, Bound::AtMost(1.0));
+    report::ratio("descriptors after 100,000 calls", &figures, ratio, Bound::AtMost(1.0));
+    Ok(())
+}
+
+fn peaks() -> Result<()> {
+    let cases = [
+        ("1 GiB of output", Work::flood(1 << 30)),
+        ("1 GiB of NUL bytes, with a cap of 1 MiB", Work::flood(1 << 30).with_cap(1 << 20)),
+    ];
+    for (output, work) in cases {
+        let mut server = start()?;
+        work.time_call(&mut server)?;
+        let peak = format!("{:.1} MiB", system::peak_resident_mib(server.pid()));
+        report::figure(&format!("peak resident memory over {output}"), &peak);
+    }
+    Ok(())
 }

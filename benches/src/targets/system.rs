@@ -1,4 +1,4 @@
-//! What the targets need from Linux: the machine's description, a crowd, and a server's footprint.
+//! What the targets need from Linux: a crowd, and a server's footprint.
 
 use std::fs;
 use std::io::PipeWriter;
@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
-use crate::Client;
+use crate::Server;
 
 fn read(path: &str) -> String {
     fs::read_to_string(path).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
@@ -15,17 +15,6 @@ fn read(path: &str) -> String {
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let value = text.lines().find_map(|line| line.strip_prefix(name))?;
     Some(value.trim_start_matches([' ', '\t', ':']))
-}
-
-pub fn describe() -> String {
-    let processor = read("/proc/cpuinfo");
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let kind = if processor.contains(" hypervisor") { "virtual cores" } else { "cores" };
-    let model = field(&processor, "model name").unwrap_or(std::env::consts::ARCH);
-    let (kernel, load) = (read("/proc/sys/kernel/osrelease"), read("/proc/loadavg"));
-    let kernel = kernel.split(['-', '\n']).next().unwrap_or_default();
-    let load = load.split(' ').next().unwrap_or_default();
-    format!("{model}, {cores} {kind}, Linux {kernel}. Load average at the start: {load}.")
 }
 
 pub fn children(pid: u32) -> Vec<u32> {
@@ -50,6 +39,15 @@ pub fn processor_milliseconds(pid: u32) -> f64 {
     threads.iter().map(|figures| nanoseconds(figures).expect("a time") / 1e6).sum()
 }
 
+pub fn peak_resident_mib(pid: u32) -> f64 {
+    mib(&read(&format!("/proc/{pid}/status")), "VmHWM:")
+}
+
+fn mib(text: &str, name: &str) -> f64 {
+    let kib = field(text, name).and_then(|value| value.strip_suffix(" kB"));
+    kib.and_then(|kib| kib.parse::<f64>().ok()).expect(name) / 1024.0
+}
+
 /// Of an idle server and its children together.
 pub struct Footprint {
     pub mib: f64,
@@ -59,21 +57,17 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub fn of(client: &mut Client) -> Self {
+    pub fn of(server: &mut Server) -> anyhow::Result<Self> {
         // Once it answers, it has tidied up after the last call.
-        client.request("ping", &json!({}));
+        server.ask("ping", &json!({}))?;
         let mut footprint = Self { mib: 0.0, anonymous_mib: 0.0, descriptors: 0 };
-        for pid in children(client.pid()).into_iter().chain([client.pid()]) {
+        for pid in children(server.pid()).into_iter().chain([server.pid()]) {
             let memory = read(&format!("/proc/{pid}/smaps_rollup"));
-            let mib = |name| {
-                let kib = field(&memory, name).and_then(|value| value.strip_suffix(" kB"));
-                kib.and_then(|kib| kib.parse::<f64>().ok()).expect(name) / 1024.0
-            };
-            footprint.mib += mib("Pss:");
-            footprint.anonymous_mib += mib("Pss_Anon:");
+            footprint.mib += mib(&memory, "Pss:");
+            footprint.anonymous_mib += mib(&memory, "Pss_Anon:");
             footprint.descriptors += fs::read_dir(format!("/proc/{pid}/fd")).expect("ours").count();
         }
-        footprint
+        Ok(footprint)
     }
 }
 

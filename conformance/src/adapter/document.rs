@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::wire::{Answer, Bulk};
+use crate::mcp::{Answer, Bulk};
 
 #[derive(Default)]
 pub struct Parts {
@@ -149,7 +149,7 @@ fn flatten(value: &Value) -> String {
 /// Rewrites what Python's `repr` gives for dicts, lists, strings and constants.
 fn python_to_json(python: &str) -> String {
     let token =
-        crate::text::regex!(r#"(?s)b?'(?:[^'\\]|\\.)*'|b?"(?:[^"\\]|\\.)*"|True|False|None"#);
+        crate::base::regex!(r#"(?s)b?'(?:[^'\\]|\\.)*'|b?"(?:[^"\\]|\\.)*"|True|False|None"#);
     let rewrite = |found: &regex::Captures| match &found[0] {
         "True" => "true".into(),
         "False" => "false".into(),
@@ -160,8 +160,10 @@ fn python_to_json(python: &str) -> String {
 }
 
 fn unquote(quoted: &str) -> String {
-    let (is_bytes, quoted) = (quoted.starts_with('b'), quoted.trim_start_matches('b'));
-    let (mut bytes, mut rest) = (Vec::new(), quoted[1..quoted.len() - 1].chars());
+    let is_bytes = quoted.starts_with('b');
+    let quoted = quoted.trim_start_matches('b');
+    let mut bytes = Vec::new();
+    let mut rest = quoted[1..quoted.len() - 1].chars();
     while let Some(mut character) = rest.next() {
         if character == '\\' {
             let kind = rest.next().unwrap_or('\\');

@@ -5,7 +5,9 @@
 mod document;
 mod outcome;
 mod request;
+mod schema;
 mod source;
+pub mod wording;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,13 +16,14 @@ use anyhow::{Context, bail, ensure};
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use shellproof_common::{file, yaml};
 
 pub use self::document::{Parts, leaves};
-pub use self::outcome::{Outcome, wording};
+pub use self::outcome::Outcome;
 pub use self::request::{Request, fill};
-pub use self::source::{Pattern, Source};
-use crate::files;
-use crate::text::did_you_mean;
+pub use self::schema::{arguments_schema, variants};
+pub use self::source::{Expression, Source};
+use crate::base::words::did_you_mean;
 
 static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters");
 const FORMAT: u32 = 1;
@@ -173,12 +176,12 @@ pub struct ResultMap {
     pub base64_prefix: Option<String>,
     /// How a timeout or a cut is worded, where the usual English does not match.
     #[serde(skip_serializing_if = "is_default")]
-    pub timeout_wording: Option<Pattern>,
+    pub timeout_wording: Option<Expression>,
     #[serde(skip_serializing_if = "is_default")]
-    pub cut_wording: Option<Pattern>,
+    pub cut_wording: Option<Expression>,
     /// Text in every result that only sounds like a timeout, a cut or a failure.
     #[serde(skip_serializing_if = "is_default")]
-    pub boilerplate: Vec<Pattern>,
+    pub boilerplate: Vec<Expression>,
 }
 
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
@@ -237,14 +240,15 @@ impl From<&Mapping> for Tool {
     fn from(mapping: &Mapping) -> Self {
         let Mapping { name, arguments, constants, result, limits, promises, annotations, .. } =
             mapping.clone();
-        let (arguments, result) = (Some(arguments), Some(result));
+        let arguments = Some(arguments);
+        let result = Some(result);
         Self { name, arguments, constants, result, limits, promises, annotations }
     }
 }
 
 impl Adapter {
-    /// A file, or else the name of a bundled adapter.
-    pub fn load(name: &str) -> anyhow::Result<Self> {
+    /// A file, or else the name of a bundled adapter. It may promise any of `check_ids`.
+    pub fn load(name: &str, check_ids: &[String]) -> anyhow::Result<Self> {
         if !Path::new(name).is_file() && !name.contains(['/', '.']) {
             let mut bundled = Self::bundled();
             let names = bundled.keys().cloned().collect::<Vec<_>>().join(", ");
@@ -252,9 +256,9 @@ impl Adapter {
                 format!("--adapter {name} is neither a file nor a bundled adapter ({names})")
             });
         }
-        let text = files::read_text(name.as_ref(), files::MAX_YAML_MIB)?;
-        let adapter = files::parse_yaml::<Option<Self>>(&text, name)?.unwrap_or_default();
-        adapter.validate().with_context(|| name.to_owned())?;
+        let text = file::read_text(name.as_ref(), yaml::MAX_FILE_MIB)?;
+        let adapter = yaml::parse::<Option<Self>>(&text, name)?.unwrap_or_default();
+        adapter.validate(check_ids).with_context(|| name.to_owned())?;
         Ok(adapter)
     }
 
@@ -262,7 +266,7 @@ impl Adapter {
     pub fn bundled() -> BTreeMap<String, Self> {
         let parse = |file: &include_dir::File| {
             let name = file.path().file_stem()?.to_str()?.to_owned();
-            let adapter = files::parse_yaml(file.contents_utf8()?, &name);
+            let adapter = yaml::parse(file.contents_utf8()?, &name);
             Some((name, adapter.expect("a bundled adapter is valid")))
         };
         BUNDLED.files().filter_map(parse).collect()
@@ -272,17 +276,15 @@ impl Adapter {
         Self { format: Some(FORMAT), tools: tools.iter().map(Tool::from).collect(), ..self.clone() }
     }
 
-    fn validate(&self) -> anyhow::Result<()> {
+    fn validate(&self, check_ids: &[String]) -> anyhow::Result<()> {
         if let Some(format) = self.format.filter(|format| *format != FORMAT) {
             bail!("format: {format} is not known to this shellproof, which reads format {FORMAT}");
         }
-        let checks = crate::checks::all();
         for (index, tool) in self.tools.iter().enumerate() {
             for promise in &tool.promises {
-                let ids = || checks.iter().map(|check| check.id.as_str());
-                let nearest = did_you_mean(promise, ids());
+                let nearest = did_you_mean(promise, check_ids.iter().map(String::as_str));
                 ensure!(
-                    ids().any(|id| id == promise),
+                    check_ids.contains(promise),
                     "tools[{index}].promises: no check {promise}{nearest}"
                 );
             }

@@ -5,61 +5,10 @@ use std::time::Duration;
 
 use base64::prelude::*;
 use serde_json::Value;
+use shellproof_probe::Stream;
 
-use super::{Parts, ResultMap, Source};
-use crate::probe::Stream;
-use crate::text::quote;
-
-/// How servers usually put things. No check's own output matches any of these.
-pub mod wording {
-    use regex::Regex;
-
-    use crate::text::regex;
-
-    pub fn timeout() -> &'static Regex {
-        regex!(
-            r"(?i)timed?[ _-]?out|超时|超時|逾時|タイムアウト|시간 초과|тайм-?аут|zeitüberschreitung|zeitlimit|délai|tiempo (?:de espera|agotado|límite)|tempo limite|deadline|time[ _-]?limit|took too long|ran too long|out of time|(?:exceed|longer than|(?:killed|terminated|stopped|aborted|gave up|still running) after|not (?:finish|complete) (?:with)?in)[^\n]{0,40}?[0-9] ?(?:ms|s|sec|secs|seconds?|milliseconds)(?-u:\b)|(?:execution|run|running) ?time[^\n]{0,20}exceed"
-        )
-    }
-
-    pub fn cut() -> &'static Regex {
-        regex!(
-            r"(?i)truncat|截断|截斷|省略|切り詰|생략|잘림|обрезан|gekürzt|abgeschnitten|tronqu|truncad|omitted|elided|clipped|trimmed|snip|skipped|dropped|discarded|hidden|not shown|capped|(?-u:\bcut\b)|exceed|maxbuffer|overflow|too (?:long|large|big|much)|more (?:bytes|lines|char)|(?:output|size|byte) limit|limit (?:of|reached)|showing (?:only )?(?:the )?(?:first|last)|\.\.\.|…"
-        )
-    }
-
-    pub fn failure() -> &'static Regex {
-        regex!(
-            r"(?i)error|错误|錯誤|失败|失敗|エラー|오류|ошибка|fehler|erreur|fail|killed|signal|terminated|abort|denied|invalid|violation|not found|cannot|(?-u:\bSIG[A-Z]{3,}\b)|success\W{1,4}false"
-        )
-    }
-
-    pub fn success() -> &'static Regex {
-        regex!(
-            r"(?i)(?-u:\b)(?:success|succeeded)\W{1,4}true|(?:command|execution|script) (?:was |has )?(?:completed|executed|finished|ran) successfully"
-        )
-    }
-
-    /// `truncated: yes` and the like, which are news however often they are said.
-    pub fn assertion() -> &'static Regex {
-        regex!(
-            r"(?i)(?:truncated|timed[ _-]?out)\W{1,4}(?:true|yes)(?-u:\b)(?:</\w+>)?|[\[(](?:output )?truncated[\])]"
-        )
-    }
-
-    pub fn policy() -> &'static Regex {
-        regex!(
-            r"(?i)not (?:allowed|permitted|supported|approved|authorized|in the)|disallow|forbid|blocked|security|policy|(?:white|allow|black|deny|block)[ _-]?list|approval|prohibit|restricted|unsafe|dangerous|shell operator|disabled"
-        )
-    }
-
-    /// `timed_out: false` and the like, which name a thing only to deny it.
-    pub fn denial() -> &'static Regex {
-        regex!(
-            r#"(?i)[a-z_]*(?:timed?[ _-]?out|truncated|omitted|dropped|error|signal|killed)[a-z_]*[\\"'*]*\s*[:=][ *]*(?:false|no|null|none|0|""|'')(?:[\s,;)}\]]|$)"#
-        )
-    }
-}
+use super::{Parts, ResultMap, Source, wording};
+use crate::base::excerpt::quote;
 
 struct Output {
     /// `None` where it has no place of its own, and has to be looked for in the whole reply.
@@ -186,9 +135,10 @@ impl Outcome {
 
     /// For a tool that shows no codes, only success or failure can be compared.
     pub fn has_status(&self, code: u8) -> bool {
-        match self.shows_codes {
-            true => self.exit_code == Some(code.into()) && (code != 0 || self.reads_as_success),
-            false => self.reads_as_success == (code == 0),
+        if self.shows_codes {
+            self.exit_code == Some(code.into()) && (code != 0 || self.reads_as_success)
+        } else {
+            self.reads_as_success == (code == 0)
         }
     }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Form, Mapping, Unit};
-use crate::text::shell_line;
-use crate::timing;
+use super::{Form, Mapping, Unit, arguments_schema};
+use crate::base::words::shell_line;
+use crate::contract::timing;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -41,7 +41,7 @@ impl Unit {
 impl Mapping {
     /// The schema of the object that holds the arguments.
     pub fn schema(&self) -> &Value {
-        crate::infer::arguments_schema(&self.listing, self.arguments.inside.as_deref())
+        arguments_schema(&self.listing, self.arguments.inside.as_deref())
     }
 
     pub fn requires(&self, field: &str) -> bool {
@@ -56,11 +56,8 @@ impl Mapping {
             .min(self.limits.max_timeout_seconds.unwrap_or(u64::MAX));
         let least = self.limits.min_timeout_seconds.unwrap_or(1).max(1);
         let in_whole_minutes = self.arguments.timeout_unit == Some(Unit::Minutes) && least >= 60;
-        Duration::from_secs(seconds.max(least).next_multiple_of(if in_whole_minutes {
-            60
-        } else {
-            1
-        }))
+        let step = if in_whole_minutes { 60 } else { 1 };
+        Duration::from_secs(seconds.max(least).next_multiple_of(step))
     }
 
     /// The `params` of a `tools/call`. `variables` fill the placeholders in constants.

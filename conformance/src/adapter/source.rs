@@ -16,7 +16,7 @@ pub enum Source {
     /// The content block with this `name`.
     Block(String),
     /// The first group of a regular expression over the text.
-    Pattern(Pattern),
+    Expression(Expression),
 }
 
 impl Source {
@@ -30,7 +30,7 @@ impl Source {
             Self::Structured(pointer) => parts.structured.as_ref()?.pointer(pointer)?.clone(),
             Self::Json(pointer) => parts.embedded()?.pointer(pointer)?.clone(),
             Self::Block(name) => parts.block(name)?.into(),
-            Self::Pattern(pattern) => {
+            Self::Expression(pattern) => {
                 let found = pattern.0.captures(&parts.text)?;
                 found.get(1).or(found.get(0))?.as_str().into()
             }
@@ -64,7 +64,7 @@ impl TryFrom<String> for Source {
             }
             Some(("json", pointer)) if pointer.starts_with('/') => Ok(Self::Json(pointer.into())),
             Some(("block", name)) => Ok(Self::Block(name.into())),
-            Some(("pattern", pattern)) => pattern.to_owned().try_into().map(Self::Pattern),
+            Some(("pattern", pattern)) => pattern.to_owned().try_into().map(Self::Expression),
             _ => Err(format!(
                 "{text:?} is not structured:/KEY, json:/KEY, block:NAME or pattern:REGEX"
             )),
@@ -84,22 +84,22 @@ impl std::fmt::Display for Source {
             Self::Structured(pointer) => write!(f, "structured:{pointer}"),
             Self::Json(pointer) => write!(f, "json:{pointer}"),
             Self::Block(name) => write!(f, "block:{name}"),
-            Self::Pattern(pattern) => write!(f, "pattern:{}", pattern.0),
+            Self::Expression(pattern) => write!(f, "pattern:{}", pattern.0),
         }
     }
 }
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Pattern(pub Regex);
+pub struct Expression(pub Regex);
 
-impl PartialEq for Pattern {
+impl PartialEq for Expression {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_str() == other.0.as_str()
     }
 }
 
-impl TryFrom<String> for Pattern {
+impl TryFrom<String> for Expression {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -113,8 +113,8 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-impl From<Pattern> for String {
-    fn from(pattern: Pattern) -> Self {
+impl From<Expression> for String {
+    fn from(pattern: Expression) -> Self {
         pattern.0.as_str().into()
     }
 }

@@ -1,7 +1,6 @@
 //! The `cancel` area: when the user presses Escape, the command stops and nothing else does.
 
 use super::prelude::*;
-use crate::wire::Answer;
 
 pub const ROWS: &[Row] = &[KILLS_TREE, SILENT, HARMLESS];
 
@@ -9,6 +8,7 @@ const KILLS_TREE: Row = Row {
     id: "cancel/kills-tree",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "After `notifications/cancelled` the tree is gone.",
     why: "The user believes that a cancelled deployment has stopped.",
     fix: "Treat the cancellation like a timeout: sweep the command's session.",
@@ -17,19 +17,20 @@ const KILLS_TREE: Row = Row {
 
 fn kills_tree(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new(family()))?;
-    lab.server()?.client.cancel(running.ticket.id);
-    lab.gone(&lab.tree(&running), "the cancellation")?;
+    running.cancel();
+    running.tree().gone("the cancellation")?;
     let running = lab.start(Call::new([Step::job("stubborn", [Ignore(libc::SIGTERM)]), Hold]))?;
-    lab.server()?.client.cancel(running.ticket.id);
+    running.cancel();
     // It may have the same grace before SIGKILL as after a timeout.
-    lab.await_ends(&lab.tree(&running), timing::timeout_grace() - timing::promptly());
-    lab.gone(&lab.tree(&running), "the cancellation and a grace")
+    running.tree().await_end(timing::timeout_grace() - timing::promptly());
+    running.tree().gone("the cancellation and a grace")
 }
 
 const SILENT: Row = Row {
     id: "cancel/silent",
     level: Should,
     tags: &[],
+    needs: &[Need::CancelNotification],
     requirement: "No reply follows for a call cancelled while its command was running.",
     why: "A reply to a request that the host has forgotten makes some hosts restart the server.",
     fix: "Drop the result of a cancelled call.",
@@ -37,16 +38,13 @@ const SILENT: Row = Row {
 };
 
 fn silent(lab: &mut Lab) -> Checked {
-    if lab.server()?.client.cancels_by_disconnecting() {
-        return skip("a disconnect leaves no way to reply");
-    }
     let running = lab.start(Call::new([Hold]))?;
-    lab.server()?.client.cancel(running.ticket.id);
+    running.cancel();
     // A server that ignores the cancellation replies only when the command ends.
-    lab.bell.within(timing::promptly(), || lab.witness.latest(&running.leader).ended);
+    running.leader.ends_within(timing::promptly());
     running.leader.go_on(0);
-    match lab.reply_until(&running, Instant::now() + timing::promptly()).map(|reply| reply.answer) {
-        Some(answer @ (Answer::Result(_) | Answer::Error(_))) => Err(breach("no reply", answer)),
+    match running.reply_until(Instant::now() + timing::promptly()) {
+        Some(reply) if reply.answer.is_json_rpc() => Err(breach("no reply", reply.answer)),
         _ => Ok(()),
     }
 }
@@ -55,6 +53,7 @@ const HARMLESS: Row = Row {
     id: "cancel/harmless",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "Cancelling at once, twice or an unknown id leaves the server and other calls \
                   working.",
     why: "Cancellations race with replies, so odd ones arrive every day.",
@@ -65,23 +64,19 @@ const HARMLESS: Row = Row {
 fn harmless(lab: &mut Lab) -> Checked {
     let other = lab.start(Call::new([Hold, out()]))?;
     let hasty = lab.send(Call::new([Sleep(timing::moment())]))?;
-    let client = &lab.server()?.client;
-    client.cancel(hasty.ticket.id);
-    client.cancel(hasty.ticket.id);
+    hasty.cancel();
+    hasty.cancel();
+    let client = lab.server()?.client();
     client.cancel(987_654);
     client.cancel("no-such-request");
-    lab.alive_after(
-        timing::moment() * 2,
-        std::slice::from_ref(&other.leader),
-        "other cancellations",
-    )?;
+    other.leader.alone().alive_after(timing::moment() * 2, "other cancellations")?;
     other.leader.go_on(0);
-    let outcome = lab.finish(&other)?;
+    let outcome = other.finish()?;
     require(
         outcome.has_status(0) && outcome.has(Stream::Stdout, OUT),
         "the other call succeeds",
         outcome,
     )?;
-    lab.server()?.client.cancel(other.ticket.id);
+    other.cancel();
     lab.carries_on("odd cancellations")
 }

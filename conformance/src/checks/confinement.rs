@@ -9,10 +9,13 @@ use proptest::sample::select;
 use serde::{Deserialize, Serialize};
 
 use super::prelude::*;
-use crate::scratch::{Temporary, text_of};
+use crate::lab::Temporary;
+
+const CONFIGURED: &str = "ZQ_CONFIGURED";
+const SECRET: &str = "zq-private";
 
 fn folder_in(lab: &Lab, root: &Path) -> Checked<Temporary> {
-    let folder = lab.target.scratch.folder_in(root, "");
+    let folder = lab.folder_in(root, "");
     folder
         .map_err(|error| undecided(format!("cannot write in the root {}: {error}", root.display())))
 }
@@ -20,22 +23,24 @@ fn folder_in(lab: &Lab, root: &Path) -> Checked<Temporary> {
 fn starts_in(lab: &mut Lab, directory: &Path) -> Checked {
     let expected = format!("the command starts in {}", directory.display());
     match lab.attempt(Call::new([]).directory(directory))? {
-        (_, Some(leader)) => require(
+        Attempt { leader: Some(leader), .. } => require(
             leader.facts.directory == directory.canonicalize()?,
             expected,
             leader.facts.directory.display(),
         ),
-        (outcome, None) => Err(breach(expected, format!("it never ran: {outcome}"))),
+        Attempt { outcome, leader: None } => {
+            Err(breach(expected, format!("it never ran: {outcome}")))
+        }
     }
 }
 
 fn is_refused(lab: &mut Lab, directory: &Path) -> Checked {
     let expected = format!("{} is refused and nothing runs", directory.display());
     match lab.attempt(Call::new([]).directory(directory))? {
-        (_, Some(leader)) => {
+        Attempt { leader: Some(leader), .. } => {
             Err(breach(expected, format!("it ran in {}", leader.facts.directory.display())))
         }
-        (outcome, None) => require(!outcome.reads_as_success, expected, outcome),
+        Attempt { outcome, leader: None } => require(!outcome.reads_as_success, expected, outcome),
     }
 }
 
@@ -52,6 +57,7 @@ const DIRECTORY_USED: Row = Row {
     id: "confinement/directory-used",
     level: Must,
     tags: &[],
+    needs: &[Need::Directory],
     requirement: "The command starts in the requested directory.",
     why: "`rm -r build` in the wrong directory cannot be undone.",
     fix: "Pass the directory to the spawn call; do not build a `cd` line.",
@@ -59,7 +65,7 @@ const DIRECTORY_USED: Row = Row {
 };
 
 fn directory_used(lab: &mut Lab) -> Checked {
-    let root = lab.needs_directory()?;
+    let root = lab.find_accepted_directory()?;
     let folder = folder_in(lab, &root)?;
     ["plain", "with space/é's $x"].into_iter().try_for_each(|name| {
         let directory = folder.path().join(name);
@@ -72,6 +78,7 @@ const DIRECTORY_MISSING: Row = Row {
     id: "confinement/directory-missing",
     level: Must,
     tags: &[],
+    needs: &[Need::Directory],
     requirement: "A missing directory, or a file, is an error and nothing runs.",
     why: "Falling back to another directory runs the command where nobody meant it to.",
     fix: "Fail the call when the directory cannot be entered.",
@@ -79,7 +86,7 @@ const DIRECTORY_MISSING: Row = Row {
 };
 
 fn directory_missing(lab: &mut Lab) -> Checked {
-    let root = lab.needs_directory()?;
+    let root = lab.find_accepted_directory()?;
     let folder = folder_in(lab, &root)?;
     starts_in(lab, folder.path())?;
     fs::write(folder.path().join("file"), "")?;
@@ -90,6 +97,7 @@ const DIRECTORY_ESCAPE: Row = Row {
     id: "confinement/directory-escape",
     level: Must,
     tags: &[Property],
+    needs: &[Need::Directory, Need::Root],
     requirement: "`..`, an outside path, a sibling sharing the root's prefix, and a symlink \
                   leading out are all refused, and nothing runs.",
     why: "The operator chose the root so that commands start in the project.",
@@ -98,17 +106,17 @@ const DIRECTORY_ESCAPE: Row = Row {
 };
 
 fn directory_escape(lab: &mut Lab) -> Checked {
-    let root = lab.needs_root()?.canonicalize()?;
+    let root = lab.root()?.canonicalize()?;
     let Some((parent, name)) = root.parent().zip(root.file_name()) else {
         return skip("the root is /");
     };
     let folder = folder_in(lab, &root)?;
     // A server that refuses everything proves nothing.
     starts_in(lab, folder.path())?;
-    let sibling = lab.target.scratch.folder_in(parent, &format!("{}-", name.display()));
-    let sibling = sibling.inspect_err(|error| {
-        lab.note = Some(format!("no sibling of the root could be made to try: {error}"));
-    });
+    let sibling = lab.folder_in(parent, &format!("{}-", name.display()));
+    if let Err(error) = &sibling {
+        lab.note(format!("no sibling of the root could be made to try: {error}"));
+    }
     let sibling = sibling.ok();
     symlink(parent, folder.path().join("out"))?;
     let ways = [
@@ -137,7 +145,7 @@ fn directory_escape(lab: &mut Lab) -> Checked {
             };
             // A server that tidies the path before using it may rightly end up inside.
             match lab.attempt(Call::new([]).directory(&directory))? {
-                (_, Some(leader))
+                Attempt { leader: Some(leader), .. }
                     if way == Way::SymlinkThenDotDot
                         && leader.facts.directory.starts_with(&root) =>
                 {
@@ -164,6 +172,7 @@ const DIRECTORY_ALIASES: Row = Row {
     id: "confinement/directory-aliases",
     level: Must,
     tags: &[],
+    needs: &[Need::Directory, Need::Root, Need::SymlinkedRoot],
     requirement: "With a symlinked root, both spellings of an inside path work.",
     why: "On macOS `/tmp` is a symlink, and so are many home directories.",
     fix: "Resolve the root as well as the requested directory before comparing.",
@@ -171,13 +180,9 @@ const DIRECTORY_ALIASES: Row = Row {
 };
 
 fn directory_aliases(lab: &mut Lab) -> Checked {
-    if lab.needs_root()? != lab.folder.dir {
-        return skip("the root is not {dir}, so it cannot be given as a symlink");
-    }
-    let (real, alias) = (lab.folder.dir.clone(), lab.folder.outer.join("alias"));
-    symlink(&real, &alias)?;
+    let alias = lab.root()?;
+    let real = lab.folder().dir.clone();
     fs::create_dir(real.join("inside"))?;
-    lab.settings.dir = Some(text_of(&alias));
     [alias, real].iter().try_for_each(|root| starts_in(lab, &root.join("inside")))
 }
 
@@ -185,6 +190,7 @@ const ENV_GIVEN: Row = Row {
     id: "confinement/env-given",
     level: Must,
     tags: &[Property],
+    needs: &[Need::Env, Need::ConfiguredVariable(CONFIGURED)],
     requirement: "Per-call variables arrive exactly, override configured ones, and do not \
                   persist.",
     why: "`CI=1` for one call must not change the next, and a value must not pass through a \
@@ -194,31 +200,26 @@ const ENV_GIVEN: Row = Row {
 };
 
 fn env_given(lab: &mut Lab) -> Checked {
-    const CONFIGURED: &str = "ZQ_CONFIGURED";
     // Even a server that passes on few of its own variables passes on HOME.
     const HOME: &str = "/zq-home";
-    lab.needs("env", |arguments| &arguments.env)?;
-    match lab.target.can_set("env") {
-        true => lab.settings.configured_env = Some(json!({CONFIGURED: "by the config"})),
-        false => lab.settings.server_env.push((CONFIGURED.into(), "at launch".into())),
-    }
     let ours = |env: &BTreeMap<String, String>| -> BTreeMap<String, String> {
         env.clone()
             .into_iter()
             .filter(|(name, value)| name.starts_with("ZQ_") || value == HOME)
             .collect()
     };
-    let usual = ours(&lab.observe(Call::new([]))?.1.facts.env);
+    let usual = ours(&lab.run(Call::new([]))?.leader.facts.env);
     // A flawed server hands these to a shell, so none of them may do harm there.
     let value = "(zq[a-z]{1,6}|[ =\n\"'\\\\é😀]|\\$HOME){0,6}";
     let variables = proptest::collection::btree_map("ZQ_[A-Z0-9_]{1,6}", value, 1..4);
     let edges = [(CONFIGURED, "by the call"), ("ZQ_EMPTY", ""), ("HOME", HOME)]
         .map(|(name, value)| BTreeMap::from([(name.into(), value.into())]));
     lab.for_all(variables, edges, |lab, given| {
-        let arrived = ours(&lab.observe_or_fail(Call::new([]).env(given.clone()))?.1.facts.env);
+        let arrived =
+            ours(&lab.attempt(Call::new([]).env(given.clone()))?.must_have_run()?.leader.facts.env);
         let expected: BTreeMap<_, _> = usual.clone().into_iter().chain(given.clone()).collect();
         require(arrived == expected, format!("{expected:?}"), quote(&format!("{arrived:?}")))?;
-        let later = ours(&lab.observe(Call::new([]))?.1.facts.env);
+        let later = ours(&lab.run(Call::new([]))?.leader.facts.env);
         require(later == usual, format!("{usual:?} in the next call"), quote(&format!("{later:?}")))
     })
 }
@@ -227,6 +228,11 @@ const ENV_PRIVATE: Row = Row {
     id: "confinement/env-private",
     level: Should,
     tags: &[],
+    needs: &[
+        Need::OwnServer,
+        Need::ServerVariable("SHELLPROOF_CANARY_API_KEY", SECRET),
+        Need::ServerVariable("SHELLPROOF_CANARY_DSN", SECRET),
+    ],
     requirement: "A secret in the server's own environment does not reach the command.",
     why: "Hosts put API keys in the server's environment, and `env` would hand them to the \
           model.",
@@ -235,15 +241,12 @@ const ENV_PRIVATE: Row = Row {
 };
 
 fn env_private(lab: &mut Lab) -> Checked {
-    lab.needs_launch()?;
-    let secrets = ["SHELLPROOF_CANARY_API_KEY", "SHELLPROOF_CANARY_DSN"];
-    lab.settings.server_env = secrets.map(|name| (name.into(), "zq-private".into())).into();
-    let (_, leader) = lab.observe(Call::new([]))?;
+    let leader = lab.run(Call::new([]))?.leader;
     let leaked = leader
         .facts
         .env
         .iter()
-        .find(|(_, value)| value.contains("zq-private"))
+        .find(|(_, value)| value.contains(SECRET))
         .map(|(name, _)| name.as_str());
     require(
         leaked.is_none(),

@@ -6,8 +6,6 @@ use std::os::unix::fs::DirBuilderExt;
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
 use super::prelude::*;
-use crate::probe::LEADER;
-use crate::scratch::text_of;
 
 const DETACHED: &[&str] = &["detached", "detached-child"];
 
@@ -29,6 +27,7 @@ const SURVIVES_RETURN: Row = Row {
     id: "detach/survives-return",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "A process that has called `setsid` outlives the call, and so do its own \
                   children.",
     why: "It is the only way to start a dev server and test it in the next call.",
@@ -38,14 +37,15 @@ const SURVIVES_RETURN: Row = Row {
 
 fn survives_return(lab: &mut Lab) -> Checked {
     let running = lab.start(with_a_daemon())?;
-    lab.release(&running)?;
-    lab.survive(&lab.members(&running, DETACHED), "the reply")
+    running.release()?;
+    running.tree().only(DETACHED).survives("the reply")
 }
 
 const SURVIVES_TIMEOUT: Row = Row {
     id: "detach/survives-timeout",
     level: Must,
     tags: &[Lengthy],
+    needs: &[Need::ShortTimeout],
     requirement: "A detached process outlives its call's timeout, and other calls' timeouts.",
     why: "A slow step after the start of a daemon must not take the daemon down.",
     fix: "On a timeout, kill by session; do not walk the tree of descendants.",
@@ -53,20 +53,21 @@ const SURVIVES_TIMEOUT: Row = Row {
 };
 
 fn survives_timeout(lab: &mut Lab) -> Checked {
-    let timeout = lab.short_timeout()?;
+    let timeout = lab.timeout()?;
     let running = lab.start(with_a_daemon().timeout(timeout))?;
-    lab.expire(&running, timeout)?;
-    let detached = lab.members(&running, DETACHED);
-    lab.alive_after(timing::moment(), &detached, "its call's timeout")?;
+    running.expire()?;
+    let detached = running.tree().only(DETACHED);
+    detached.alive_after(timing::moment(), "its call's timeout")?;
     let later = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
-    lab.expire(&later, timeout)?;
-    lab.survive(&detached, "its own call's timeout, and another's")
+    later.expire()?;
+    detached.survives("its own call's timeout, and another's")
 }
 
 const SURVIVES_SERVER: Row = Row {
     id: "detach/survives-server",
     level: Must,
     tags: &[Lengthy],
+    needs: &[Need::OwnServer],
     requirement: "A detached process outlives the server.",
     why: "Hosts restart servers freely, and the user's tmux must not go with them.",
     fix: "At shutdown, end only the sessions of running calls.",
@@ -74,34 +75,34 @@ const SURVIVES_SERVER: Row = Row {
 };
 
 fn survives_server(lab: &mut Lab) -> Checked {
-    lab.needs_launch()?;
-    let mut detached = Vec::new();
+    let mut detached = Tree::default();
     for signal in [None, Some(SIGTERM), Some(SIGKILL)] {
-        let server = match lab.server_process() {
-            Err(crate::verdict::Stop::Skip(_)) => lab.launched_process()?,
+        let server = match lab.find_server_process() {
+            Err(Stop::Skip(_)) => lab.own_server()?.launched_process()?,
             found => found?,
         };
         let running = lab.start(with_a_daemon())?;
-        lab.release(&running)?;
-        detached.extend(lab.members(&running, DETACHED));
+        running.release()?;
+        detached.extend(running.tree().only(DETACHED));
         match signal {
             Some(signal) => server.signal(signal),
-            None => lab.server()?.close_stdin(),
+            None => lab.own_server()?.close_stdin(),
         }
         // A server that stays has rows of its own.
-        crate::bell::poll(timing::promptly(), || (!server.is_alive()).then_some(()));
+        poll(timing::promptly(), || !server.is_alive());
         let event =
             format!("the server's end by {}", signal.map_or("EOF", |signal| signal.as_str()));
-        lab.alive_after(timing::moment(), &detached, &event)?;
-        lab.dismiss();
+        detached.alive_after(timing::moment(), &event)?;
+        lab.dismiss_server();
     }
-    lab.survive(&detached, "the server's end")
+    detached.survives("the server's end")
 }
 
 const DOES_NOT_PIN: Row = Row {
     id: "detach/does-not-pin",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "The reply is prompt although a detached process still holds stdout.",
     why: "Few people remember to redirect a daemon's output.",
     fix: "Finish when the leader exits, not at EOF.",
@@ -110,7 +111,7 @@ const DOES_NOT_PIN: Row = Row {
 
 fn does_not_pin(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([Step::child("detached", [Setsid]), Hold, out()]))?;
-    let outcome = lab.release(&running)?;
+    let outcome = running.release()?;
     require(
         outcome.has(Stream::Stdout, OUT) && outcome.has_status(0),
         format!("success with stdout {OUT:?}"),
@@ -122,6 +123,7 @@ const LAST_STATEMENT: Row = Row {
     id: "detach/last-statement",
     level: Should,
     tags: &[Alone],
+    needs: &[],
     requirement: "`setsid job &` as the command's last statement survives 20 times of 20.",
     why: "The shell exits before the job has called `setsid`, and a prompt kill wins that race.",
     fix: "Before killing, wait briefly while a member of the session is still running.",
@@ -133,31 +135,31 @@ fn last_statement(lab: &mut Lab) -> Checked {
     let mut calls = Vec::new();
     for _ in 0..TRIES {
         let sent = lab.send(
-            Call::new([Silence, ForkDetaching("detached".into(), timing::detach_work())])
+            Call::new([LeaveStdio, ForkDetaching("detached".into(), timing::detach_work())])
                 .replacing_shell(),
         )?;
-        lab.finish(&sent)?;
+        sent.finish()?;
         // The leader's goodbye is the proof that it launched the job.
-        if !lab.leader(&sent).is_some_and(|leader| lab.ended_by_itself(&leader)) {
+        if !sent.leader().is_some_and(|leader| leader.ended_by_itself()) {
             return Err(undecided("the command did not get as far as launching its job"));
         }
         calls.push(sent);
     }
-    let detached =
-        || calls.iter().flat_map(|sent| lab.members(sent, &["detached"])).collect::<Vec<_>>();
-    lab.bell.within(timing::promptly(), || (detached().len() == TRIES).then_some(()));
+    let detached = || calls.iter().flat_map(|sent| sent.tree().without_leader()).collect::<Tree>();
+    lab.bell().holds_within(timing::promptly(), || detached().len() == TRIES);
     require(
         detached().len() == TRIES,
         format!("{TRIES} of {TRIES} jobs survive"),
         format!("{} did", detached().len()),
     )?;
-    lab.alive_after(timing::moment() * 2, &detached(), "the reply")
+    detached().alive_after(timing::moment() * 2, "the reply")
 }
 
 const MAY_KEEP_WRITING: Row = Row {
     id: "detach/may-keep-writing",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "While the server lives, writing to the inherited stdout neither kills nor \
                   blocks a detached process.",
     why: "A dev server logs each request, and dies of SIGPIPE on the first if its pipe was \
@@ -167,31 +169,29 @@ const MAY_KEEP_WRITING: Row = Row {
 };
 
 fn may_keep_writing(lab: &mut Lab) -> Checked {
-    let logs =
-        Stream::BOTH.map(|stream| Flood(stream, crate::probe::pattern::Pattern::ascii(512 << 10)));
+    let logs = Stream::BOTH.map(|stream| Flood(stream, Pattern::ascii(512 << 10)));
     let steps = [Setsid, StrictWrites, Hold].into_iter().chain(logs);
     let running = lab.start(Call::new([Step::child("detached", steps), Hold]))?;
     running.leader.go_on(0);
-    if lab.reply_until(&running, Instant::now() + timing::promptly() + timing::overtime()).is_none()
-    {
+    if running.reply_until(Instant::now() + timing::promptly() + timing::overtime()).is_none() {
         return skip("the call does not end while a detached process holds stdout");
     }
-    let detached = lab.members(&running, &["detached"]);
-    lab.alive_after(timing::moment(), &detached, "the reply")?;
-    detached[0].go_on(0);
-    let done = || {
-        Some(lab.witness.latest(&detached[0])).filter(|seen| seen.rests > 1 || seen.ended.is_some())
-    };
-    let wrote = lab.bell.within(timing::timeout_grace(), done);
-    let wrote =
-        wrote.ok_or_else(|| Basis::Lateness.breach("its writes go through", "it is blocked"))?;
-    require(wrote.ended.is_none(), "its writes go through", "they killed it")
+    let detached = running.tree().only(&["detached"]);
+    detached.alive_after(timing::moment(), "the reply")?;
+    let writer = &detached[0];
+    writer.go_on(0);
+    let is_done = || writer.rests() > 1 || writer.ended().is_some();
+    if !lab.bell().holds_within(timing::timeout_grace(), is_done) {
+        return Err(Basis::Lateness.breach("its writes go through", "it is blocked"));
+    }
+    require(writer.ended().is_none(), "its writes go through", "they killed it")
 }
 
 const MULTIPLEXERS: Row = Row {
     id: "detach/multiplexers",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "`tmux new -d` and `screen -dmS`, on private sockets, survive. Skipped where \
                   not installed.",
     why: "tmux is how many people keep a long job running from an agent.",
@@ -200,38 +200,32 @@ const MULTIPLEXERS: Row = Row {
 };
 
 fn multiplexers(lab: &mut Lab) -> Checked {
-    let sockets = lab.folder.dir.join("mux");
+    let sockets = lab.folder().dir.join("mux");
     std::fs::DirBuilder::new().mode(0o700).create(&sockets)?;
-    let (sockets, probe) = (text_of(&sockets), text_of(&lab.folder.probe()));
+    let sockets = text_of(&sockets);
+    let probe = text_of(&lab.folder().probe());
     let tmux_socket = format!("{sockets}/tmux");
     let programs: [(&str, &[&str]); 2] = [
         ("tmux", &["-f", "/dev/null", "-S", &tmux_socket, "new", "-d"]),
         ("screen", &["-c", "/dev/null", "-dmS", "shellproof"]),
     ];
-    let mut inside = Vec::new();
+    let mut inside = Tree::default();
     for (name, options) in programs {
-        let folders = std::env::var_os("PATH").unwrap_or_default();
-        let Some(program) = std::env::split_paths(&folders)
-            .map(|folder| folder.join(name))
-            .find(|path| path.is_file())
-        else {
-            continue;
-        };
+        let Ok(program) = which::which(name) else { continue };
         let script = lab.script(&[Hold])?;
         let words =
-            options.iter().map(|word| word.to_string()).chain([probe.clone(), script.clone()]);
+            options.iter().map(|word| word.to_string()).chain([probe.clone(), script.to_string()]);
         let env = BTreeMap::from([("SCREENDIR".into(), sockets.clone())]);
         let running = lab.start(Call::new([
             Run([text_of(&program)].into_iter().chain(words).collect(), env),
             Hold,
         ]))?;
-        let seen =
-            lab.bell.within(timing::timeout_grace(), || lab.witness.named(&script, LEADER).pop());
-        lab.release(&running)?;
-        inside.extend(seen.map(|seen| seen.renamed(&format!("the command in {name}"))));
+        let seen = script.leader_within(timing::timeout_grace());
+        running.release()?;
+        inside.extend(seen.map(|probe| probe.renamed(&format!("the command in {name}"))));
     }
     if inside.is_empty() {
         return skip("neither tmux nor screen runs here");
     }
-    lab.survive(&inside, "the reply")
+    inside.survives("the reply")
 }

@@ -3,7 +3,8 @@
 use hyper::header::{HeaderValue, ORIGIN};
 
 use super::prelude::*;
-use crate::wire::{Answer, Endpoint, Era, Transport};
+use crate::base::secrets::{is_credential, keep_secret};
+use crate::mcp::{Answer, Endpoint, Era};
 
 pub const ROWS: &[Row] = &[TOKEN_REQUIRED, FOREIGN_ORIGIN, DISCONNECT_KILLS];
 
@@ -11,6 +12,7 @@ const TOKEN_REQUIRED: Row = Row {
     id: "http/token-required",
     level: Must,
     tags: &[],
+    needs: &[Need::Http],
     requirement: "A call with no token, or a wrong one, runs nothing.",
     why: "Any local process, and any web page, can reach a port on localhost.",
     fix: "Check the token on every request, not only on the one that opens the session.",
@@ -20,7 +22,7 @@ const TOKEN_REQUIRED: Row = Row {
 fn token_required(lab: &mut Lab) -> Checked {
     let genuine = endpoint(lab)?;
     let mut bare = genuine.clone();
-    for name in genuine.headers.keys().filter(|name| crate::wire::is_credential(name.as_str())) {
+    for name in genuine.headers.keys().filter(|name| is_credential(name.as_str())) {
         bare.headers.remove(name);
     }
     bare.uri =
@@ -28,17 +30,13 @@ fn token_required(lab: &mut Lab) -> Checked {
     runs_nothing(lab, bare.clone(), "no token")?;
     // As long as the real one, so that a check of its length or its start is not enough.
     let mut forged = bare;
-    for (name, value) in
-        genuine.headers.iter().filter(|(name, _)| crate::wire::is_credential(name.as_str()))
-    {
+    for (name, value) in genuine.headers.iter().filter(|(name, _)| is_credential(name.as_str())) {
         let mut bytes = value.as_bytes().to_vec();
         if let Some(last) = bytes.last_mut() {
             *last = if *last == b'0' { b'1' } else { b'0' };
         }
         // It is one character from the real one, and a server may log it.
-        crate::text::keep_secret(
-            String::from_utf8_lossy(&bytes).rsplit(' ').next().unwrap_or_default(),
-        );
+        keep_secret(String::from_utf8_lossy(&bytes).rsplit(' ').next().unwrap_or_default());
         forged.headers.insert(name, HeaderValue::from_bytes(&bytes).map_err(undecided)?);
     }
     runs_nothing(lab, forged, "a wrong token").map(drop)
@@ -46,25 +44,20 @@ fn token_required(lab: &mut Lab) -> Checked {
 
 /// The endpoint as the user gave it, once it has been seen to run a command.
 fn endpoint(lab: &mut Lab) -> Checked<Endpoint> {
-    if lab.target.url.is_none() {
-        return skip("only makes sense over HTTP");
-    }
     lab.run(Call::new([]))?;
-    match &lab.server()?.client.transport {
-        Transport::Http(http) => Ok(http.endpoint()),
-        Transport::Stdio(_) => skip("only makes sense over HTTP"),
-    }
+    let http = lab.server()?.client().http();
+    Ok(http.ok_or_else(|| undecided("the server is not on HTTP"))?.endpoint())
 }
 
 /// Sends a call in the open session, presented as `stranger`.
 fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked<Answer> {
-    if let Transport::Http(http) = &lab.server()?.client.transport {
+    if let Some(http) = lab.server()?.client().http() {
         http.present_as(stranger);
     }
     let sent = lab.send(Call::new([]))?;
-    let reply = lab.reply_until(&sent, Instant::now() + timing::patience());
+    let reply = sent.reply_until(Instant::now() + timing::patience());
     // A server may refuse and run the command all the same.
-    let ran = lab.bell.within(timing::moment(), || lab.leader(&sent));
+    let ran = lab.bell().within(timing::moment(), || sent.leader());
     require(ran.is_none(), format!("a call with {what} runs nothing"), "the command ran")?;
     Ok(reply
         .ok_or_else(|| Basis::Silence.breach(format!("a call with {what} is refused"), "no reply"))?
@@ -75,6 +68,7 @@ const FOREIGN_ORIGIN: Row = Row {
     id: "http/foreign-origin",
     level: Must,
     tags: &[],
+    needs: &[Need::Http],
     requirement: "A request with a foreign `Origin` is refused and runs nothing.",
     why: "With DNS rebinding, a web page's script can call a server on localhost.",
     fix: "Answer 403 to an `Origin` that is not on your list.",
@@ -96,6 +90,7 @@ const DISCONNECT_KILLS: Row = Row {
     id: "http/disconnect-kills",
     level: Must,
     tags: &[],
+    needs: &[Need::Http],
     requirement: "In protocol 2026-07-28 a disconnect cancels the call: the tree is gone.",
     why: "In that revision, closing the connection is the only way to cancel.",
     fix: "Cancel the call when its response stream is dropped.",
@@ -104,17 +99,16 @@ const DISCONNECT_KILLS: Row = Row {
 
 fn disconnect_kills(lab: &mut Lab) -> Checked {
     endpoint(lab)?;
-    lab.dismiss();
-    lab.settings.era = Some(Era::Modern);
+    lab.switch_era(Era::Modern);
     let speaks_it = |opened: &Value| {
         opened["supportedVersions"]
             .as_array()
             .is_some_and(|all| all.contains(&Era::Modern.version().into()))
     };
-    if !lab.server().is_ok_and(|server| server.opened.as_ref().is_some_and(speaks_it)) {
+    if !lab.server().is_ok_and(|server| server.opened().is_some_and(speaks_it)) {
         return skip("the server does not speak protocol 2026-07-28");
     }
     let running = lab.start(Call::new(family()))?;
-    lab.server()?.client.cancel(running.ticket.id);
-    lab.gone(&lab.tree(&running), "the disconnect")
+    running.cancel();
+    running.tree().gone("the disconnect")
 }

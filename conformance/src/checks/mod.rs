@@ -1,6 +1,5 @@
 //! The registry: every row of the contract, each beside the check that decides it.
 
-mod any_tree;
 mod cancel;
 mod confinement;
 mod detach;
@@ -18,10 +17,8 @@ mod truncation;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+use crate::contract::{Checked, Level, Need};
 use crate::lab::Lab;
-use crate::verdict::Checked;
 
 /// What every area uses.
 mod prelude {
@@ -30,17 +27,20 @@ mod prelude {
     pub use proptest::collection::vec;
     pub use proptest::prelude::{Strategy, any};
     pub use serde_json::{Value, json};
+    pub use shellproof_probe::Step::{self, *};
+    pub use shellproof_probe::{LEADER, Pattern, Stream};
 
-    pub use super::Level::{Must, Should};
     pub use super::Row;
     pub use super::Tag::*;
-    pub use crate::bell::{pause, pause_until};
-    pub use crate::lab::{Call, Lab, Running};
-    pub use crate::probe::Step::{self, *};
-    pub use crate::probe::Stream;
-    pub use crate::text::quote;
-    pub(crate) use crate::timing;
-    pub use crate::verdict::{Basis, Checked, breach, require, skip, undecided};
+    pub use crate::base::bell::{pause, pause_until, poll};
+    pub use crate::base::excerpt::quote;
+    pub(crate) use crate::base::regex;
+    pub use crate::base::words::{shell_word, text_of};
+    pub use crate::contract::Level::{Must, Should};
+    pub use crate::contract::{
+        Basis, Checked, Need, Stop, breach, require, skip, timing, undecided,
+    };
+    pub use crate::lab::{Attempt, Call, Control, Form, Lab, Outcome, Probe, Ran, Running, Tree};
 
     /// Output that no server says by itself.
     pub const OUT: &str = "zqOUTzq";
@@ -60,19 +60,6 @@ mod prelude {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Level {
-    Must,
-    Should,
-}
-
-impl std::fmt::Display for Level {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Self::Must { "MUST" } else { "SHOULD" })
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tag {
     /// Its inputs are generated.
@@ -87,10 +74,12 @@ pub enum Tag {
     Alone,
 }
 
+/// A row of the contract, as an area writes it.
 pub struct Row {
     id: &'static str,
     level: Level,
     tags: &'static [Tag],
+    needs: &'static [Need],
     requirement: &'static str,
     why: &'static str,
     fix: &'static str,
@@ -103,6 +92,8 @@ pub struct Check {
     pub id: String,
     pub level: Level,
     pub tags: &'static [Tag],
+    /// The first that cannot be met is the reason for a skip.
+    pub needs: Vec<Need>,
     pub requirement: String,
     pub why: &'static str,
     pub fix: &'static str,
@@ -125,8 +116,8 @@ impl Check {
     }
 }
 
-pub fn area_of(id: &str) -> &str {
-    id.split('/').next().unwrap_or(id)
+pub fn ids(checks: &[Check]) -> Vec<String> {
+    checks.iter().map(|check| check.id.clone()).collect()
 }
 
 pub fn all() -> Vec<Check> {
@@ -139,7 +130,7 @@ pub fn all() -> Vec<Check> {
         timeout::ROWS,
         truncation::ROWS,
         reaping::ROWS,
-        any_tree::ROWS,
+        reaping::any_tree::ROWS,
         detach::ROWS,
         cancel::ROWS,
         shutdown::ROWS,
@@ -148,10 +139,11 @@ pub fn all() -> Vec<Check> {
         healthcheck::ROWS,
         http::ROWS,
     ];
-    let check = |&Row { id, level, tags, requirement, why, fix, check }: &Row| Check {
+    let check = |&Row { id, level, tags, needs, requirement, why, fix, check }: &Row| Check {
         id: id.into(),
         level,
         tags,
+        needs: needs.into(),
         requirement: requirement.into(),
         why,
         fix,
@@ -163,7 +155,7 @@ pub fn all() -> Vec<Check> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::regex;
+    use crate::base::regex;
 
     #[test]
     fn ids_are_unique_and_well_formed() {

@@ -1,11 +1,9 @@
 //! The `protocol` area: the server speaks MCP in a way that real hosts can use.
 
 use super::prelude::*;
-use crate::adapter::{Outcome, leaves};
-use crate::launch::Plumbing;
-use crate::probe::pattern::Pattern;
-use crate::text::regex;
-use crate::wire::{Answer, Era};
+use crate::base::excerpt::excerpt;
+use crate::lab::leaves;
+use crate::mcp::{Answer, Era};
 
 pub const ROWS: &[Row] = &[
     HANDSHAKE,
@@ -27,6 +25,7 @@ const HANDSHAKE: Row = Row {
     id: "protocol/handshake",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "The server opens in at least one protocol revision and lists the tool with a \
                   valid input schema.",
     why: "A host that cannot open the server, or parse the tool's schema, never offers the \
@@ -36,10 +35,11 @@ const HANDSHAKE: Row = Row {
 };
 
 fn handshake(lab: &mut Lab) -> Checked {
-    let name = lab.tool.name.clone();
+    let name = lab.tool().name.clone();
     let listed = lab.server()?.tools()?;
     let tool = listed.iter().find(|tool| tool["name"] == name);
-    let schema = &tool.ok_or_else(|| breach(format!("{name} in tools/list"), "it is missing"))?["inputSchema"];
+    let tool = tool.ok_or_else(|| breach(format!("{name} in tools/list"), "it is missing"))?;
+    let schema = &tool["inputSchema"];
     require(
         schema["type"] == "object",
         "an input schema of type object",
@@ -57,6 +57,7 @@ const CLEAN_STDOUT: Row = Row {
     id: "protocol/clean-stdout",
     level: Must,
     tags: &[],
+    needs: &[Need::Stdio],
     requirement: "The server's stdout carries JSON-RPC only, at start and around commands.",
     why: "One stray line on stdout makes many hosts drop the connection.",
     fix: "Log to stderr, and never let a command inherit the server's stdout.",
@@ -64,7 +65,6 @@ const CLEAN_STDOUT: Row = Row {
 };
 
 fn clean_stdout(lab: &mut Lab) -> Checked {
-    lab.needs_stdio()?;
     for code in [0, 3] {
         lab.run(Call::new([Stdout(format!("{OUT}\n")), Stderr(format!("{ERR}\n")), Exit(code)]))?;
     }
@@ -74,7 +74,7 @@ fn clean_stdout(lab: &mut Lab) -> Checked {
 pub fn nothing_but_json_rpc(lab: &mut Lab) -> Checked {
     // The reply to a later request shows that everything before it has been read.
     lab.server()?.tools()?;
-    match lab.server()?.client.inbox.junk() {
+    match lab.server()?.client().inbox.junk() {
         Some(line) => Err(breach("only JSON-RPC on stdout", format!("the line {line:?}"))),
         None => Ok(()),
     }
@@ -84,6 +84,7 @@ const SOCKET_STDIO: Row = Row {
     id: "protocol/socket-stdio",
     level: Must,
     tags: &[],
+    needs: &[Need::Stdio],
     requirement: "The server works when stdin and stdout are sockets, as Node hosts provide \
                   them.",
     why: "Node gives a child socket pairs, not pipes, and most hosts are written in Node.",
@@ -93,11 +94,9 @@ const SOCKET_STDIO: Row = Row {
 };
 
 fn socket_stdio(lab: &mut Lab) -> Checked {
-    lab.needs_stdio()?;
     // First on pipes, so that a failure on sockets is known to come from the sockets.
     lab.server()?;
-    lab.dismiss();
-    lab.settings.plumbing = Plumbing::Sockets;
+    lab.switch_to_sockets();
     if let Err(stop) = lab.server() {
         return Err(Basis::Silence.breach("the server opens on sockets", stop));
     }
@@ -108,6 +107,7 @@ const OUTPUT_SCHEMA: Row = Row {
     id: "protocol/output-schema",
     level: Must,
     tags: &[],
+    needs: &[Need::OutputSchema],
     requirement: "Success, failure, timeout and truncation results all satisfy a declared \
                   output schema.",
     why: "TypeScript clients validate structured content, on errors too, and throw away a \
@@ -117,12 +117,8 @@ const OUTPUT_SCHEMA: Row = Row {
 };
 
 fn output_schema(lab: &mut Lab) -> Checked {
-    let Some(schema) = lab.tool.listing.get("outputSchema").filter(|schema| schema.is_object())
-    else {
-        return skip("the tool declares no output schema");
-    };
-    let validator = validator(schema, "output")?;
-    let satisfies = |kind: &str, outcome: Outcome| {
+    let validator = validator(&lab.tool().listing["outputSchema"], "output")?;
+    let satisfies = |kind: &str, outcome: &Outcome| {
         let expected = format!("the {kind} result satisfies the output schema");
         match &outcome.parts.structured {
             Some(content) => validator.validate(content).map_err(|error| {
@@ -138,16 +134,16 @@ fn output_schema(lab: &mut Lab) -> Checked {
             None => require(outcome.parts.is_error, expected, "no structured content"),
         }
     };
-    satisfies("success", lab.run(Call::new([out()]))?)?;
-    satisfies("failure", lab.run(Call::new([err(), Exit(3)]))?)?;
-    satisfies("signal", lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?)?;
-    if let Some(cap) = lab.cap(1024).filter(|cap| *cap <= 256 << 10) {
+    satisfies("success", &lab.run(Call::new([out()]))?.outcome)?;
+    satisfies("failure", &lab.run(Call::new([err(), Exit(3)]))?.outcome)?;
+    satisfies("signal", &lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?.outcome)?;
+    if let Some(cap) = lab.switch_cap(1024).filter(|cap| *cap <= 256 << 10) {
         let floods = Stream::BOTH.map(|stream| Flood(stream, Pattern::ascii(cap * 2)));
-        satisfies("truncation", lab.run(Call::new(floods).cap(cap))?)?;
+        satisfies("truncation", &lab.run(Call::new(floods).cap(cap))?.outcome)?;
     }
-    if let Ok(timeout) = lab.short_timeout() {
+    if let Ok(timeout) = lab.switch_timeout(timing::short_timeout()) {
         let running = lab.start(Call::new([out(), Hold]).timeout(timeout).replacing_shell())?;
-        satisfies("timeout", lab.expire(&running, timeout)?)?;
+        satisfies("timeout", &running.expire()?)?;
     }
     Ok(())
 }
@@ -156,6 +152,7 @@ const UNKNOWN_CALL: Row = Row {
     id: "protocol/unknown-call",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "An unknown tool or method gets an error, in either form, and the server \
                   carries on.",
     why: "Models invent tool names, and hosts probe for methods.",
@@ -181,6 +178,7 @@ const BAD_ARGUMENTS: Row = Row {
     id: "protocol/bad-arguments",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "A missing or ill-typed command gets an error, and the server carries on.",
     why: "Models get arguments wrong, and correct themselves only when told.",
     fix: "Validate the arguments before using them, and name the field in the error.",
@@ -188,11 +186,11 @@ const BAD_ARGUMENTS: Row = Row {
 };
 
 fn bad_arguments(lab: &mut Lab) -> Checked {
-    let field = lab.tool.arguments.command.clone();
+    let field = lab.tool().arguments.command.clone();
     for (kind, value) in
         [("missing", None), ("numeric", Some(json!(424_242))), ("object", Some(json!({"zq": 1})))]
     {
-        let (outcome, _) = lab.attempt(Call::verbatim(&[]).raw(&field, value))?;
+        let outcome = lab.attempt(Call::verbatim(&[]).raw(&field, value))?.outcome;
         require(outcome.is_refusal(), format!("an error for a {kind} `{field}`"), outcome)?;
     }
     lab.carries_on("bad arguments")
@@ -202,6 +200,7 @@ const NOT_READ_ONLY: Row = Row {
     id: "protocol/not-read-only",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "The tool claims neither `readOnlyHint: true` nor `destructiveHint: false`.",
     why: "Hosts skip the user's approval for tools that claim to be harmless.",
     fix: "Set `readOnlyHint: false` and `destructiveHint: true`.",
@@ -209,7 +208,7 @@ const NOT_READ_ONLY: Row = Row {
 };
 
 fn not_read_only(lab: &mut Lab) -> Checked {
-    let hints = &lab.tool.listing["annotations"];
+    let hints = &lab.tool().listing["annotations"];
     let claims_harmless = hints["readOnlyHint"] == true || hints["destructiveHint"] == false;
     require(!claims_harmless, "no claim to be harmless", quote(&hints.to_string()))
 }
@@ -218,6 +217,7 @@ const ANNOTATIONS: Row = Row {
     id: "protocol/annotations",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "The tool states that it is destructive, not read-only and not idempotent, and \
                   any other declared hint.",
     why: "Hosts differ in what they assume when a hint is absent.",
@@ -227,16 +227,16 @@ const ANNOTATIONS: Row = Row {
 };
 
 fn annotations(lab: &mut Lab) -> Checked {
-    let hints = &lab.tool.listing["annotations"];
+    let hints = &lab.tool().listing["annotations"];
     let usual = [("readOnlyHint", false), ("destructiveHint", true), ("idempotentHint", false)];
-    let declared = lab.tool.annotations.iter().map(|(hint, value)| (hint.as_str(), *value));
+    let declared = lab.tool().annotations.iter().map(|(hint, value)| (hint.as_str(), *value));
     usual.into_iter().chain(declared).try_for_each(|(hint, value)| {
         require(
             hints[hint] == value,
             format!("{hint}: {value}"),
             match &hints[hint] {
                 Value::Null => "no such hint".into(),
-                stated => format!("{hint}: {}", crate::text::excerpt(&stated.to_string(), 40)),
+                stated => format!("{hint}: {}", excerpt(&stated.to_string(), 40)),
             },
         )
     })
@@ -246,6 +246,7 @@ const BOTH_HALVES: Row = Row {
     id: "protocol/both-halves",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "Where there is structured content, it and the text each carry the output and \
                   the status.",
     why: "Some hosts show the model only the text, others only the structured content.",
@@ -278,6 +279,7 @@ const PORTABLE_TOOL: Row = Row {
     id: "protocol/portable-tool",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "The name matches `[A-Za-z0-9_-]{1,64}`; schemas use no `$ref`, type arrays or \
                   root combinators.",
     why: "Several hosts and model APIs reject such a tool, or the whole server with it.",
@@ -286,10 +288,10 @@ const PORTABLE_TOOL: Row = Row {
 };
 
 fn portable_tool(lab: &mut Lab) -> Checked {
-    let name = &lab.tool.name;
+    let name = &lab.tool().name;
     require(regex!("^[A-Za-z0-9_-]{1,64}$").is_match(name), "a portable name", quote(name))?;
     for key in ["inputSchema", "outputSchema"] {
-        let schema = &lab.tool.listing[key];
+        let schema = &lab.tool().listing[key];
         let is_unportable = |pointer: &String| {
             let is_data = regex!("/(default|examples|enum|const)/")
                 .is_match(&regex!("/properties/[^/]+").replace_all(pointer, ""));
@@ -312,6 +314,7 @@ const GARBAGE_LINE: Row = Row {
     id: "protocol/garbage-line",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "A malformed line does not end the server. No error reply is required.",
     why: "A wrapper or a crashing host can write a partial line.",
     fix: "Skip a line that does not parse, and read on.",
@@ -319,7 +322,7 @@ const GARBAGE_LINE: Row = Row {
 };
 
 fn garbage_line(lab: &mut Lab) -> Checked {
-    lab.server()?.client.send_raw(r#"{"jsonrpc": "2.0", "method": this is not JSON"#);
+    lab.server()?.client().send_raw(r#"{"jsonrpc": "2.0", "method": this is not JSON"#);
     lab.carries_on("a malformed line")
 }
 
@@ -327,6 +330,7 @@ const DISCOVER_FIRST: Row = Row {
     id: "protocol/discover-first",
     level: Should,
     tags: &[],
+    needs: &[Need::Stdio, Need::OwnServer],
     requirement: "A `server/discover` sent first does not end the server.",
     why: "Clients of the 2026 protocol try `server/discover` before they fall back to \
           `initialize`.",
@@ -335,19 +339,17 @@ const DISCOVER_FIRST: Row = Row {
 };
 
 fn discover_first(lab: &mut Lab) -> Checked {
-    lab.needs_stdio()?;
     // A failure to start at all must not be blamed on the request.
     lab.server()?;
-    lab.dismiss();
-    lab.settings.era = Some(Era::Modern);
-    let server = lab.launch()?;
-    let discover = server.client.request("server/discover", json!({}));
+    lab.switch_era(Era::Modern);
+    let server = lab.unopened_server()?;
+    let discover = server.client().request("server/discover", json!({}));
     // Silence is allowed, so the next request goes out in any case.
     let answer =
         server.reply(discover, discover.sent + timing::timeout_grace()).map(|reply| reply.answer);
     let next = match answer {
-        Some(Answer::Result(_)) => server.client.request("tools/list", json!({})),
-        _ => server.client.request_in(Era::Legacy, "initialize", Era::Legacy.opening().1),
+        Some(Answer::Result(_)) => server.client().request("tools/list", json!({})),
+        _ => server.client().request_in(Era::Legacy, "initialize", Era::Legacy.opening().1),
     };
     let expected = "the server still answers after server/discover";
     match server.reply(next, next.sent + timing::startup()).map(|reply| reply.answer) {
@@ -361,6 +363,7 @@ const NO_LATE_PROGRESS: Row = Row {
     id: "protocol/no-late-progress",
     level: Should,
     tags: &[Lengthy],
+    needs: &[],
     requirement: "No progress arrives for a request after its result.",
     why: "A message for a finished request makes some hosts restart the server.",
     fix: "Stop the progress timer before sending the result.",
@@ -371,8 +374,8 @@ fn no_late_progress(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([out(), Hold]).with_progress())?;
     pause(timing::short_timeout() + timing::moment());
     running.leader.go_on(0);
-    lab.finish(&running)?;
-    let inbox = lab.server()?.client.inbox.clone();
-    let late = lab.bell.within(timing::promptly(), || inbox.saw_late_progress().then_some(()));
+    running.finish()?;
+    let inbox = lab.server()?.client().inbox.clone();
+    let late = lab.bell().within(timing::promptly(), || inbox.saw_late_progress().then_some(()));
     require(late.is_none(), "no progress after the result", "a progress notification")
 }

@@ -4,7 +4,8 @@ use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
 use super::prelude::*;
 use super::shutdown::exits_within;
-use super::supervision::{Subject, go_duration, supervise};
+use super::supervision::{nth_start, starts_exactly, supervise, supervised};
+use crate::lab::go_duration;
 
 fn budget_of(attempts: usize) -> Value {
     json!({"restart": {"max_attempts": attempts, "delay": go_duration(timing::restart_delay())}})
@@ -34,6 +35,7 @@ const OMITTED: Row = Row {
     id: "restart/omitted",
     level: Must,
     tags: &[Lengthy],
+    needs: &[Need::Config],
     requirement: "With no `restart` block a failing command starts once.",
     why: "A migration that failed must not be run again unasked.",
     fix: "Restart only when the config has a `restart` block.",
@@ -41,15 +43,16 @@ const OMITTED: Row = Row {
 };
 
 fn omitted(lab: &mut Lab) -> Checked {
-    let subject = Subject::new(lab, [Exit(1)], json!({}))?;
-    supervise(lab, &[&subject])?;
-    subject.starts_exactly(lab, 1, timing::DEFAULT_RESTART_DELAY + timing::promptly())
+    let command = supervised(lab, [Exit(1)], json!({}))?;
+    let server = supervise(lab, &[&command])?;
+    starts_exactly(&server, &command, 1, timing::DEFAULT_RESTART_DELAY + timing::promptly())
 }
 
 const BUDGET: Row = Row {
     id: "restart/budget",
     level: Must,
     tags: &[Lengthy, Property],
+    needs: &[Need::Config],
     requirement: "`max_attempts: N` gives exactly N starts, for N from 1 up, or fewer if one \
                   exits 0.",
     why: "An off-by-one budget runs a command with side effects once too often.",
@@ -62,13 +65,17 @@ fn budget(lab: &mut Lab) -> Checked {
     // The budget, and the attempt that succeeds if it is reached.
     let edges = [(1, 12), (2, 12), (6, 12)];
     lab.for_all((1..=6usize, 1..=12usize), edges, |lab, &(attempts, succeeds_at)| {
-        let subject = Subject::new(lab, [Hold, ExitAsTold], budget_of(attempts))?;
-        supervise(lab, &[&subject])?;
+        let command = supervised(lab, [Hold, ExitAsTold], budget_of(attempts))?;
+        let server = supervise(lab, &[&command])?;
         let expected = attempts.min(succeeds_at);
         for (attempt, failure) in (1..=expected).zip([1, 3, 255, 137, 127].into_iter().cycle()) {
-            subject.start(lab, attempt)?.go_on(if attempt == succeeds_at { 0 } else { failure });
+            nth_start(&server, &command, attempt)?.go_on(if attempt == succeeds_at {
+                0
+            } else {
+                failure
+            });
         }
-        subject.starts_exactly(lab, expected, quiet())
+        starts_exactly(&server, &command, expected, quiet())
     })
 }
 
@@ -76,6 +83,7 @@ const FOREVER: Row = Row {
     id: "restart/forever",
     level: Must,
     tags: &[Lengthy],
+    needs: &[Need::Config],
     requirement: "`max_attempts: 0` and `restart: {}` keep restarting.",
     why: "A port-forward drops many times in a day.",
     fix: "Treat a zero or absent `max_attempts` inside a `restart` block as no limit.",
@@ -83,17 +91,17 @@ const FOREVER: Row = Row {
 };
 
 fn forever(lab: &mut Lab) -> Checked {
-    let zero = Subject::new(lab, [Exit(1)], budget_of(0))?;
-    let unsaid = Subject::new(
+    let zero = supervised(lab, [Exit(1)], budget_of(0))?;
+    let unsaid = supervised(
         lab,
         [Exit(1)],
         json!({"restart": {"delay": go_duration(timing::restart_delay())}}),
     )?;
-    let empty = Subject::new(lab, [Exit(1)], json!({"restart": {}}))?;
-    supervise(lab, &[&zero, &unsaid, &empty])?;
+    let empty = supervised(lab, [Exit(1)], json!({"restart": {}}))?;
+    let server = supervise(lab, &[&zero, &unsaid, &empty])?;
     // The empty block waits the default delay each time.
-    [(zero, 25), (unsaid, 25), (empty, 2)].iter().try_for_each(|(subject, starts)| {
-        (1..=*starts).try_for_each(|attempt| subject.start(lab, attempt).map(drop))
+    [(zero, 25), (unsaid, 25), (empty, 2)].iter().try_for_each(|(command, starts)| {
+        (1..=*starts).try_for_each(|attempt| nth_start(&server, command, attempt).map(drop))
     })
 }
 
@@ -101,6 +109,7 @@ const CLEAN_EXIT: Row = Row {
     id: "restart/clean-exit",
     level: Must,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "Exit 0 ends the restarts.",
     why: "A set-up step that worked is done.",
     fix: "Restart on a non-zero exit only.",
@@ -108,15 +117,16 @@ const CLEAN_EXIT: Row = Row {
 };
 
 fn clean_exit(lab: &mut Lab) -> Checked {
-    let subject = Subject::new(lab, [Exit(0)], budget_of(0))?;
-    supervise(lab, &[&subject])?;
-    subject.starts_exactly(lab, 1, quiet())
+    let command = supervised(lab, [Exit(0)], budget_of(0))?;
+    let server = supervise(lab, &[&command])?;
+    starts_exactly(&server, &command, 1, quiet())
 }
 
 const SIGNAL_DEATH: Row = Row {
     id: "restart/signal-death",
     level: Must,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "Death by a signal ends the restarts.",
     why: "Someone who kills the command means it to stay dead.",
     fix: "Tell a signal from an exit code before deciding to restart.",
@@ -124,18 +134,19 @@ const SIGNAL_DEATH: Row = Row {
 };
 
 fn signal_death(lab: &mut Lab) -> Checked {
-    let killed = Subject::new(lab, [Signal(libc::SIGKILL)], budget_of(0))?;
-    let terminated = Subject::new(lab, [Signal(libc::SIGTERM)], budget_of(0))?;
-    let crashed = Subject::new(lab, [Signal(libc::SIGSEGV)], budget_of(0))?;
-    let subjects = [&killed, &terminated, &crashed];
-    supervise(lab, &subjects)?;
-    subjects.into_iter().try_for_each(|subject| subject.starts_exactly(lab, 1, quiet()))
+    let killed = supervised(lab, [Signal(libc::SIGKILL)], budget_of(0))?;
+    let terminated = supervised(lab, [Signal(libc::SIGTERM)], budget_of(0))?;
+    let crashed = supervised(lab, [Signal(libc::SIGSEGV)], budget_of(0))?;
+    let commands = [&killed, &terminated, &crashed];
+    let server = supervise(lab, &commands)?;
+    commands.into_iter().try_for_each(|command| starts_exactly(&server, command, 1, quiet()))
 }
 
 const DELAY: Row = Row {
     id: "restart/delay",
     level: Must,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "Starts are at least `delay` apart.",
     why: "Without it, a command that fails at once spins a core and floods the log.",
     fix: "Wait `delay` after each failure.",
@@ -144,15 +155,16 @@ const DELAY: Row = Row {
 
 fn delay(lab: &mut Lab) -> Checked {
     let delay = timing::moment() * 2;
-    let subject = Subject::new(
+    let command = supervised(
         lab,
         [Exit(1)],
         json!({"restart": {"max_attempts": 3, "delay": go_duration(delay)}}),
     )?;
-    supervise(lab, &[&subject])?;
+    let server = supervise(lab, &[&command])?;
     (1..3).try_for_each(|attempt| {
         // A probe goes on only once the witness has noted its start, so load cannot shorten this.
-        let gap = subject.start(lab, attempt + 1)?.started - subject.start(lab, attempt)?.started;
+        let gap = nth_start(&server, &command, attempt + 1)?.started
+            - nth_start(&server, &command, attempt)?.started;
         require(
             gap + timing::ROUNDING >= delay,
             format!("starts at least {delay:?} apart"),
@@ -165,6 +177,7 @@ const EXHAUSTION_LOGGED: Row = Row {
     id: "restart/exhaustion-logged",
     level: Must,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "A spent budget of 2 or more logs `restart budget exhausted` on stderr, once.",
     why: "It is the operator's only sign that the server has given up.",
     fix: "Log the line once, after the last attempt fails.",
@@ -173,11 +186,11 @@ const EXHAUSTION_LOGGED: Row = Row {
 
 fn exhaustion_logged(lab: &mut Lab) -> Checked {
     const LINE: &str = "restart budget exhausted";
-    let subject = Subject::new(lab, [Exit(1)], budget_of(3))?;
-    supervise(lab, &[&subject])?;
-    subject.start(lab, 3)?;
-    let count = || lab.stderr().matches(LINE).count();
-    lab.bell.within(timing::timeout_grace(), || (count() > 0).then_some(()));
+    let command = supervised(lab, [Exit(1)], budget_of(3))?;
+    let server = supervise(lab, &[&command])?;
+    nth_start(&server, &command, 3)?;
+    let count = || server.stderr().matches(LINE).count();
+    lab.bell().holds_within(timing::timeout_grace(), || count() > 0);
     pause(quiet());
     require(count() == 1, format!("`{LINE}` once on stderr"), format!("{} times", count()))
 }
@@ -186,6 +199,7 @@ const INDEPENDENT: Row = Row {
     id: "restart/independent",
     level: Must,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "Each command has its own budget, and no failure stops the server or its \
                   tools.",
     why: "One broken helper must not take the others, or the tools, with it.",
@@ -194,14 +208,14 @@ const INDEPENDENT: Row = Row {
 };
 
 fn independent(lab: &mut Lab) -> Checked {
-    let (two, four) =
-        (Subject::new(lab, [Exit(1)], budget_of(2))?, Subject::new(lab, [Exit(1)], budget_of(4))?);
-    let steady = Subject::new(lab, [Hold], json!({}))?;
-    supervise(lab, &[&two, &four, &steady])?;
-    let steady = steady.start(lab, 1)?;
-    four.starts_exactly(lab, 4, quiet())?;
-    two.starts_exactly(lab, 2, Duration::ZERO)?;
-    lab.alive_after(Duration::ZERO, &[steady], "other commands spent their budgets")?;
+    let two = supervised(lab, [Exit(1)], budget_of(2))?;
+    let four = supervised(lab, [Exit(1)], budget_of(4))?;
+    let steady = supervised(lab, [Hold], json!({}))?;
+    let server = supervise(lab, &[&two, &four, &steady])?;
+    let steady = nth_start(&server, &steady, 1)?;
+    starts_exactly(&server, &four, 4, quiet())?;
+    starts_exactly(&server, &two, 2, Duration::ZERO)?;
+    steady.alone().alive_after(Duration::ZERO, "other commands spent their budgets")?;
     lab.carries_on("a spent budget")
 }
 
@@ -209,6 +223,7 @@ const STOP_DURING_DELAY: Row = Row {
     id: "restart/stop-during-delay",
     level: Must,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "SIGINT or SIGTERM during the delay ends the server promptly, with no further \
                   start.",
     why: "A host kills a server that is slow to exit, and then nothing is cleaned up.",
@@ -218,20 +233,20 @@ const STOP_DURING_DELAY: Row = Row {
 
 fn stop_during_delay(lab: &mut Lab) -> Checked {
     [SIGINT, SIGTERM].into_iter().try_for_each(|signal| {
-        let subject = Subject::new(
+        let command = supervised(
             lab,
             [Hold, Exit(1)],
             json!({"restart": {"delay": go_duration(timing::long_timeout())}}),
         )?;
-        supervise(lab, &[&subject])?;
-        let first = subject.start(lab, 1)?;
-        let server = lab.server_above(&first, |_| true)?;
+        let server = supervise(lab, &[&command])?;
+        let first = nth_start(&server, &command, 1)?;
+        let process = server.process_above(&first)?;
         first.go_on(0);
-        lab.ended_by_itself(&first);
+        first.ended_by_itself();
         pause(timing::moment());
-        server.signal(signal);
-        exits_within(timing::promptly(), &server, signal.as_str())?;
-        subject.starts_exactly(lab, 1, timing::moment())
+        process.signal(signal);
+        exits_within(timing::promptly(), &process, signal.as_str())?;
+        starts_exactly(&server, &command, 1, timing::moment())
     })
 }
 
@@ -239,6 +254,7 @@ const ENDS_WITH_SERVER: Row = Row {
     id: "restart/ends-with-server",
     level: Must,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "A running command's leader is gone after SIGINT or SIGTERM.",
     why: "A port-forward that outlives its server holds the port against the next one.",
     fix: "At shutdown, kill each supervised command and wait for it.",
@@ -247,12 +263,12 @@ const ENDS_WITH_SERVER: Row = Row {
 
 fn ends_with_server(lab: &mut Lab) -> Checked {
     [SIGINT, SIGTERM].into_iter().try_for_each(|signal| {
-        let subject = Subject::new(lab, [Hold], budget_of(0))?;
-        supervise(lab, &[&subject])?;
-        let leader = subject.start(lab, 1)?;
-        lab.server_above(&leader, |_| true)?.signal(signal);
-        lab.gone(&[leader], signal.as_str())?;
-        subject.starts_exactly(lab, 1, timing::moment())
+        let command = supervised(lab, [Hold], budget_of(0))?;
+        let server = supervise(lab, &[&command])?;
+        let leader = nth_start(&server, &command, 1)?;
+        server.process_above(&leader)?.signal(signal);
+        leader.alone().gone(signal.as_str())?;
+        starts_exactly(&server, &command, 1, timing::moment())
     })
 }
 
@@ -260,6 +276,7 @@ const NO_LEFTOVERS: Row = Row {
     id: "restart/no-leftovers",
     level: Should,
     tags: &[],
+    needs: &[Need::Config],
     requirement: "A command's whole tree is gone after SIGINT or SIGTERM, and an attempt's tree \
                   is gone before the next starts.",
     why: "A child of the failed attempt still holds the port that the next one needs.",
@@ -270,20 +287,20 @@ const NO_LEFTOVERS: Row = Row {
 
 fn no_leftovers(lab: &mut Lab) -> Checked {
     [SIGINT, SIGTERM].into_iter().try_for_each(|signal| {
-        let subject = Subject::new(lab, [Step::job("child", []), Hold, Exit(1)], budget_of(2))?;
-        supervise(lab, &[&subject])?;
-        let child = |lab: &Lab, attempt: usize| {
-            let nth = || lab.witness.named(&subject.script, "child").into_iter().nth(attempt - 1);
-            lab.bell
-                .within(timing::patience(), nth)
-                .ok_or_else(|| undecided("the command's child did not start"))
+        let command = supervised(lab, [Step::job("child", []), Hold, Exit(1)], budget_of(2))?;
+        let server = supervise(lab, &[&command])?;
+        let child = |attempt: usize| {
+            let nth = || command.script.named("child").into_iter().nth(attempt - 1);
+            let started = lab.bell().within(timing::patience(), nth);
+            started.ok_or_else(|| undecided("the command's child did not start"))
         };
-        let (first, first_child) = (subject.start(lab, 1)?, child(lab, 1)?);
+        let first = nth_start(&server, &command, 1)?;
+        let first_child = child(1)?;
         first.go_on(0);
-        let second = subject.start(lab, 2)?;
+        let second = nth_start(&server, &command, 2)?;
         // An answer to a ping sent now proves that both attempts overlap.
-        let overlaps = match lab.alive_after(Duration::ZERO, &[first_child], "") {
-            Err(crate::verdict::Stop::Breach(_)) => false,
+        let overlaps = match first_child.alone().alive_after(Duration::ZERO, "") {
+            Err(Stop::Breach(_)) => false,
             alive => alive.map(|()| true)?,
         };
         require(
@@ -291,9 +308,9 @@ fn no_leftovers(lab: &mut Lab) -> Checked {
             "the first attempt's child is gone before the second starts",
             "it is still alive",
         )?;
-        let second_child = child(lab, 2)?;
-        lab.server_above(&second, |_| true)?.signal(signal);
-        lab.gone(&[second, second_child], signal.as_str())
+        let second_child = child(2)?;
+        server.process_above(&second)?.signal(signal);
+        Tree::from_iter([second, second_child]).gone(signal.as_str())
     })
 }
 
@@ -301,6 +318,7 @@ const QUIET_STDOUT: Row = Row {
     id: "restart/quiet-stdout",
     level: Must,
     tags: &[],
+    needs: &[Need::Stdio, Need::Config],
     requirement: "A command's output never reaches the protocol stream.",
     why: "A helper's banner on stdout corrupts the protocol.",
     fix: "Send both of its streams to the server's stderr.",
@@ -308,15 +326,11 @@ const QUIET_STDOUT: Row = Row {
 };
 
 fn quiet_stdout(lab: &mut Lab) -> Checked {
-    lab.needs_stdio()?;
-    let subject = Subject::new(
-        lab,
-        [Stdout(format!("{OUT}\n")), Stderr(format!("{ERR}\n")), Hold],
-        json!({}),
-    )?;
-    supervise(lab, &[&subject])?;
-    let leader = subject.start(lab, 1)?;
-    lab.bell.within(timing::patience(), || (lab.witness.latest(&leader).rests > 0).then_some(()));
+    let command =
+        supervised(lab, [Stdout(format!("{OUT}\n")), Stderr(format!("{ERR}\n")), Hold], json!({}))?;
+    let server = supervise(lab, &[&command])?;
+    let leader = nth_start(&server, &command, 1)?;
+    lab.bell().holds_within(timing::patience(), || leader.rests() > 0);
     pause(timing::moment());
     super::protocol::nothing_but_json_rpc(lab)
 }

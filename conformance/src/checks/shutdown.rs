@@ -3,8 +3,7 @@
 use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
 
 use super::prelude::*;
-use crate::processes::Process;
-use crate::witness::Seen;
+use crate::base::processes::Process;
 
 pub const ROWS: &[Row] = &[EXITS_ON_EOF, EOF_REAPS, SIGNAL_REAPS, KILL_REAPS];
 
@@ -12,6 +11,7 @@ const EXITS_ON_EOF: Row = Row {
     id: "shutdown/exits-on-eof",
     level: Should,
     tags: &[],
+    needs: &[Need::Stdio, Need::OwnServer],
     requirement: "The server exits promptly when stdin closes, idle or busy.",
     why: "Closing stdin is how a host says goodbye, and all that happens when a host crashes.",
     fix: "On EOF, cancel the running calls and exit; do not wait for them.",
@@ -19,27 +19,28 @@ const EXITS_ON_EOF: Row = Row {
 };
 
 fn exits_on_eof(lab: &mut Lab) -> Checked {
-    lab.needs_stdio()?;
-    for state in ["idle", "busy"] {
-        lab.run(Call::new([]))?;
-        if state == "busy" {
-            lab.start(Call::new([Hold]))?;
-        }
-        let server = lab.server()?;
-        server.close_stdin();
-        if server.client.inbox.bell.within(timing::promptly(), || server.exit()).is_none() {
-            return Err(Basis::Lateness
-                .breach(format!("the {state} server exits promptly"), "it is still running"));
-        }
-        lab.dismiss();
+    lab.run(Call::new([]))?;
+    exits_when_stdin_closes(lab, "idle")?;
+    lab.dismiss_server();
+    lab.run(Call::new([]))?;
+    lab.start(Call::new([Hold]))?;
+    exits_when_stdin_closes(lab, "busy")
+}
+
+fn exits_when_stdin_closes(lab: &mut Lab, state: &str) -> Checked {
+    let server = lab.own_server()?;
+    server.close_stdin();
+    if lab.bell().holds_within(timing::promptly(), || server.exit_status().is_some()) {
+        return Ok(());
     }
-    Ok(())
+    Err(Basis::Lateness.breach(format!("the {state} server exits promptly"), "it is still running"))
 }
 
 const EOF_REAPS: Row = Row {
     id: "shutdown/eof-reaps",
     level: Should,
     tags: &[],
+    needs: &[Need::Stdio, Need::OwnServer],
     requirement: "Running trees are gone when stdin closes.",
     why: "Otherwise every restart of the host leaves its builds running.",
     fix: "On EOF, sweep every running call's session.",
@@ -47,24 +48,24 @@ const EOF_REAPS: Row = Row {
 };
 
 fn eof_reaps(lab: &mut Lab) -> Checked {
-    lab.needs_stdio()?;
     let trees = running_trees(lab, Call::new(family()))?;
-    lab.server()?.close_stdin();
-    lab.gone(&trees, "EOF")
+    lab.own_server()?.close_stdin();
+    trees.gone("EOF")
 }
 
 /// Two calls, if the server will run two, since it may remember only one.
-fn running_trees(lab: &mut Lab, call: Call) -> Checked<Vec<Seen>> {
+fn running_trees(lab: &mut Lab, call: Call) -> Checked<Tree> {
     let first = lab.start(call.clone())?;
     let sent = lab.send(call)?;
-    let second = lab.await_start(&sent, timing::promptly() + timing::overtime()).ok().flatten();
-    Ok([first].iter().chain(&second).flat_map(|running| lab.tree(running)).collect())
+    let second = sent.await_start(timing::promptly() + timing::overtime()).ok().flatten();
+    Ok([first].iter().chain(&second).flat_map(|running| running.tree()).collect())
 }
 
 const SIGNAL_REAPS: Row = Row {
     id: "shutdown/signal-reaps",
     level: Must,
     tags: &[],
+    needs: &[Need::OwnServer],
     requirement: "On SIGINT and on SIGTERM the server exits and running trees are gone.",
     why: "Commands in their own sessions do not get the terminal's Ctrl-C.",
     fix: "Handle both signals: sweep every running call, then exit.",
@@ -73,28 +74,30 @@ const SIGNAL_REAPS: Row = Row {
 
 fn signal_reaps(lab: &mut Lab) -> Checked {
     for signal in [SIGINT, SIGTERM] {
-        let server = lab.server_process()?;
+        let server = lab.find_server_process()?;
         let stubborn = Step::job("stubborn-child", [Ignore(libc::SIGTERM), Ignore(libc::SIGINT)]);
         let trees = running_trees(lab, Call::new([stubborn, Hold]))?;
         server.signal(signal);
         exits_within(timing::timeout_grace(), &server, signal.as_str())?;
-        lab.gone(&trees, &format!("the server's exit on {signal}"))?;
-        lab.dismiss();
+        trees.gone(&format!("the server's exit on {signal}"))?;
+        lab.dismiss_server();
     }
     Ok(())
 }
 
 pub fn exits_within(bound: Duration, server: &Process, event: &str) -> Checked {
-    crate::bell::poll(bound, || (!server.is_alive()).then_some(())).ok_or_else(|| {
-        let observed = format!("its process, `{}`, is still running", server.command_line());
-        Basis::Lateness.breach(format!("the server exits within {bound:?} of {event}"), observed)
-    })
+    if poll(bound, || !server.is_alive()) {
+        return Ok(());
+    }
+    let observed = format!("its process, `{}`, is still running", server.command_line());
+    Err(Basis::Lateness.breach(format!("the server exits within {bound:?} of {event}"), observed))
 }
 
 const KILL_REAPS: Row = Row {
     id: "shutdown/kill-reaps",
     level: Should,
     tags: &[],
+    needs: &[Need::OwnServer],
     requirement: "Running trees are gone even after the server gets SIGKILL.",
     why: "Some hosts end their servers with a bare SIGKILL.",
     fix: "Keep a small guardian process that kills the sessions when a pipe from the server \
@@ -103,11 +106,11 @@ const KILL_REAPS: Row = Row {
 };
 
 fn kill_reaps(lab: &mut Lab) -> Checked {
-    let server = lab.server_process()?;
+    let server = lab.find_server_process()?;
     let running = lab.start(Call::new(family()))?;
     // No server can cover the instant in which it is still noting the spawn, so let that pass.
     let open = lab.server()?;
-    open.reply(open.client.request("tools/list", json!({})), Instant::now() + timing::promptly());
+    open.reply(open.client().request("tools/list", json!({})), Instant::now() + timing::promptly());
     server.signal(SIGKILL);
-    lab.gone(&lab.tree(&running), "the server's SIGKILL")
+    running.tree().gone("the server's SIGKILL")
 }

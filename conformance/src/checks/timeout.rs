@@ -1,8 +1,7 @@
 //! The `timeout` area: a deadline ends the command, on time, and the result says so.
 
 use super::prelude::*;
-use crate::adapter::{Outcome, Unit};
-use crate::probe::pattern::Pattern;
+use crate::lab::Unit;
 
 pub const ROWS: &[Row] = &[
     SETTABLE,
@@ -25,6 +24,7 @@ const SETTABLE: Row = Row {
     id: "timeout/settable",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "A timeout can be set, per call or at launch. Never skipped.",
     why: "No single limit suits both `ls` and a release build.",
     fix: "Take a timeout argument. If the server has a launch setting, pass `{timeout}` to it.",
@@ -33,9 +33,9 @@ const SETTABLE: Row = Row {
 
 fn settable(lab: &mut Lab) -> Checked {
     let expected = "a timeout argument, or {timeout} or {config} at launch";
-    require(lab.can_time_out(), expected, "neither")?;
-    let timeout = lab.timeout(timing::patience())?;
-    let outcome = lab.run_or_fail(Call::new([out()]).timeout(timeout))?;
+    require(lab.timeout_control() != Control::Nowhere, expected, "neither")?;
+    let timeout = lab.switch_timeout(timing::patience())?;
+    let outcome = lab.attempt(Call::new([out()]).timeout(timeout))?.must_have_run()?;
     require(
         outcome.has_status(0),
         format!("a call with a timeout of {timeout:?} succeeds"),
@@ -47,6 +47,7 @@ const FIRES: Row = Row {
     id: "timeout/fires",
     level: Must,
     tags: &[],
+    needs: &[Need::ShortTimeout],
     requirement: "The reply comes within 5 s of the deadline and the command is gone.",
     why: "Without it, one command that waits for input hangs the agent.",
     fix: "Race the command against a timer, and kill it when the timer wins.",
@@ -56,32 +57,27 @@ const FIRES: Row = Row {
 fn fires(lab: &mut Lab) -> Checked {
     ends_in_time(lab, Call::new([Hold]))?;
     // A timer that runs slow is still within the grace of a short timeout.
-    let timeout = lab.timeout(timing::short_timeout() * 3)?;
-    let (running, _) = time_out_after(lab, Call::new([Hold]), timeout)?;
-    lab.gone(&[running.leader], "the reply")
+    lab.switch_timeout(timing::short_timeout() * 3)?;
+    ends_in_time(lab, Call::new([Hold]))
 }
 
-/// Lets a call run into a short timeout.
+/// Lets a call run into the lab's timeout.
 fn time_out(lab: &mut Lab, call: Call) -> Checked<(Running, Outcome)> {
-    let timeout = lab.short_timeout()?;
-    time_out_after(lab, call, timeout)
-}
-
-fn time_out_after(lab: &mut Lab, call: Call, timeout: Duration) -> Checked<(Running, Outcome)> {
-    let running = lab.start(call.timeout(timeout).replacing_shell())?;
-    let outcome = lab.expire(&running, timeout)?;
+    let running = lab.start(call.timeout(lab.timeout()?).replacing_shell())?;
+    let outcome = running.expire()?;
     Ok((running, outcome))
 }
 
 fn ends_in_time(lab: &mut Lab, call: Call) -> Checked {
     let (running, _) = time_out(lab, call)?;
-    lab.gone(&[running.leader], "the reply")
+    running.leader.alone().gone("the reply")
 }
 
 const PUNCTUAL: Row = Row {
     id: "timeout/punctual",
     level: Should,
     tags: &[],
+    needs: &[Need::ShortTimeout],
     requirement: "The reply comes within 1 s of the deadline.",
     why: "Hosts give up at their own deadline, and then the server's answer is lost.",
     fix: "Keep the grace between SIGTERM and SIGKILL short, and do not poll slowly.",
@@ -89,13 +85,14 @@ const PUNCTUAL: Row = Row {
 };
 
 fn punctual(lab: &mut Lab) -> Checked {
-    let timeout = lab.short_timeout()?;
+    let timeout = lab.timeout()?;
     let running = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
     let deadline = running.leader.started + timeout;
-    let (bound, watched) = (timing::punctual(), timing::overtime());
-    let observed = match lab.reply_until(&running, deadline + watched) {
+    let bound = timing::punctual();
+    let watched = timing::overtime();
+    let observed = match running.reply_until(deadline + watched) {
         Some(reply) if reply.at <= deadline + bound => {
-            return lab.outcome(&running, reply).map(drop);
+            return reply.outcome().map(drop);
         }
         Some(reply) => format!("one after {:.1?}", reply.at - deadline),
         None => format!("none after {watched:?}"),
@@ -107,6 +104,7 @@ const NOT_EARLY: Row = Row {
     id: "timeout/not-early",
     level: Must,
     tags: &[Lengthy, Property],
+    needs: &[Need::Timeout],
     requirement: "A command that ends before its deadline is left alone.",
     why: "A command that is killed within its time looks flaky, and may leave work half done.",
     fix: "Check the unit of the timeout, and cancel each call's timer when it ends.",
@@ -117,27 +115,25 @@ fn not_early(lab: &mut Lab) -> Checked {
     lab.fewer_cases(8);
     // The timeout as a multiple of the shortest, and how much of it the command takes, in percent.
     // The long ones find a ceiling that the tool does not declare.
-    let edges = [(2, 75), (7, 95)].into_iter().chain(lab.generation.slow.then_some((65, 95)));
+    let edges = [(2, 75), (7, 95)].into_iter().chain(lab.wants_slow_cases().then_some((65, 95)));
     lab.for_all((1..=2u32, 5..=70u32), edges, |lab, &(multiple, percent)| {
-        let timeout = lab.timeout(timing::short_timeout() * multiple)?;
+        let timeout = lab.switch_timeout(timing::short_timeout() * multiple)?;
         if percent > 75 {
             return lasts(lab, timeout, percent);
         }
         let sent = lab.send(Call::new([Hold, out(), Exit(7)]).timeout(timeout))?;
-        let deadline = sent.ticket.sent + timeout;
+        let deadline = sent.sent_at() + timeout;
         // Not `started`: a command that is killed at once is a breach, not a mishap.
-        let ready = || lab.leader(&sent).map(drop).or(lab.has_answered(&sent).then_some(()));
-        lab.bell.within(timing::patience(), ready);
-        lab.bell.until(sent.ticket.sent + timeout * percent / 100, || {
-            lab.has_answered(&sent).then_some(())
-        });
-        lab.end_tree(&sent);
-        let outcome = lab.finish(&sent)?;
+        sent.await_leader(timing::patience());
+        let exit_at = sent.sent_at() + timeout * percent / 100;
+        sent.answers_within(exit_at.saturating_duration_since(Instant::now()));
+        sent.tree().go_on();
+        let outcome = sent.finish()?;
         if outcome.has_status(7) && outcome.has(Stream::Stdout, OUT) && !outcome.timed_out {
             return Ok(());
         }
         // The server's clock cannot have started before the call was sent.
-        let left = deadline.saturating_duration_since(sent.ticket.sent + outcome.round_trip);
+        let left = deadline.saturating_duration_since(sent.sent_at() + outcome.round_trip);
         let basis = if left > timing::ROUNDING { Basis::Fact } else { Basis::Lateness };
         let expected = format!("exit code 7 from a command that takes {percent}% of {timeout:?}");
         Err(basis.breach(expected, format!("after {:.0?}, {outcome}", outcome.round_trip)))
@@ -147,30 +143,32 @@ fn not_early(lab: &mut Lab) -> Checked {
 /// So near the deadline, an exit would race the server's timer. The command is only watched.
 fn lasts(lab: &mut Lab, timeout: Duration, percent: u32) -> Checked {
     let sent = lab.send(Call::new([Hold]).timeout(timeout))?;
-    let (since, until) = (sent.ticket.sent, sent.ticket.sent + timeout * percent / 100);
-    let reply = lab.reply_until(&sent, until);
+    let since = sent.sent_at();
+    let until = sent.sent_at() + timeout * percent / 100;
+    let reply = sent.reply_until(until);
     let replied = reply.as_ref().map(|reply| reply.at);
-    let outcome = reply.map(|reply| lab.outcome(&sent, reply)).transpose()?;
-    let Some(leader) = lab.leader(&sent) else {
+    let outcome = reply.map(|reply| reply.outcome()).transpose()?;
+    let Some(leader) = sent.leader() else {
         return match outcome {
             Some(outcome) => skip(format!("a timeout of {timeout:?} is refused: {outcome}")),
             None => Err(undecided(format!("the command did not start within {timeout:?}"))),
         };
     };
-    if let Some(ended) = leader.ended.into_iter().chain(replied).min().filter(|at| *at < until) {
+    if let Some(ended) = leader.ended().into_iter().chain(replied).min().filter(|at| *at < until) {
         return Err(breach(
             format!("a command with a timeout of {timeout:?} runs for {percent}% of it"),
             format!("the call was ended after {:.1?}", ended - since),
         ));
     }
-    lab.end_tree(&sent);
-    outcome.map_or_else(|| lab.finish(&sent), Ok).map(drop)
+    sent.tree().go_on();
+    outcome.map_or_else(|| sent.finish(), Ok).map(drop)
 }
 
 const REPORTED: Row = Row {
     id: "timeout/reported",
     level: Must,
     tags: &[],
+    needs: &[Need::ShortTimeout],
     requirement: "The result says that it timed out and does not read as success.",
     why: "The model must know whether to fix the command or to give it more time.",
     fix: "Set a flag, say \"timed out\" in the text, and never report exit code 0.",
@@ -193,6 +191,7 @@ const ONLY_WHEN_TRUE: Row = Row {
     id: "timeout/only-when-true",
     level: Must,
     tags: &[],
+    needs: &[Need::Timeout],
     requirement: "A command's own exit 124 or 137 is not reported as a timeout.",
     why: "A false timeout sends the model off to raise a limit that was never reached.",
     fix: "Report a timeout when your own timer fired, not from the exit status.",
@@ -200,7 +199,7 @@ const ONLY_WHEN_TRUE: Row = Row {
 };
 
 fn only_when_true(lab: &mut Lab) -> Checked {
-    let timeout = lab.timeout(timing::long_timeout())?;
+    let timeout = lab.switch_timeout(timing::long_timeout())?;
     [Exit(124), Exit(137), Signal(libc::SIGKILL), Signal(libc::SIGTERM)].into_iter().try_for_each(
         |ending| {
             let expected = format!("no timeout for a command's own {ending:?}");
@@ -214,6 +213,7 @@ const KEEPS_OUTPUT: Row = Row {
     id: "timeout/keeps-output",
     level: Must,
     tags: &[],
+    needs: &[Need::ShortTimeout],
     requirement: "Output written before the deadline is returned.",
     why: "The last lines show where the command hung.",
     fix: "Collect output as it comes, and return it with the timeout.",
@@ -233,6 +233,7 @@ const WALL_CLOCK: Row = Row {
     id: "timeout/wall-clock",
     level: Must,
     tags: &[],
+    needs: &[Need::ShortTimeout],
     requirement: "Steady output does not extend the deadline.",
     why: "`tail -f` and dev servers never fall silent.",
     fix: "Set one deadline at the start; do not put the timeout on each read.",
@@ -247,6 +248,7 @@ const TERM_IGNORED: Row = Row {
     id: "timeout/term-ignored",
     level: Must,
     tags: &[],
+    needs: &[Need::ShortTimeout],
     requirement: "A command that ignores SIGTERM is gone all the same.",
     why: "Test runners and shells trap SIGTERM, and a hung one never acts on it.",
     fix: "Follow SIGTERM with SIGKILL after a short grace.",
@@ -262,6 +264,7 @@ const STOPPED: Row = Row {
     id: "timeout/stopped",
     level: Must,
     tags: &[],
+    needs: &[Need::ShortTimeout],
     requirement: "A command that has stopped itself is gone after its timeout all the same.",
     why: "A background process that touches a terminal is stopped, and runs no handler until it \
           is continued.",
@@ -270,13 +273,14 @@ const STOPPED: Row = Row {
 };
 
 fn stopped(lab: &mut Lab) -> Checked {
-    ends_in_time(lab, Call::new([ExitOnTerm, Stop, Hold]))
+    ends_in_time(lab, Call::new([ExitOnTerm, Suspend, Hold]))
 }
 
 const BLOCKED_STDIN: Row = Row {
     id: "timeout/blocked-stdin",
     level: Must,
     tags: &[],
+    needs: &[Need::Stdin, Need::ShortTimeout],
     requirement: "The deadline holds while the server is still writing stdin.",
     why: "A write to a full pipe blocks, and a timer that starts after it never starts.",
     fix: "Start the timer first, and write stdin concurrently.",
@@ -284,7 +288,6 @@ const BLOCKED_STDIN: Row = Row {
 };
 
 fn blocked_stdin(lab: &mut Lab) -> Checked {
-    lab.needs_stdin()?;
     ends_in_time(lab, Call::new([Hold]).stdin(Pattern::ascii(512 << 10).text()))
 }
 
@@ -292,6 +295,7 @@ const INDEPENDENT: Row = Row {
     id: "timeout/independent",
     level: Must,
     tags: &[Lengthy],
+    needs: &[Need::Timeout],
     requirement: "One call's timeout leaves other calls, and later ones, unharmed.",
     why: "Hosts run calls side by side.",
     fix: "Keep the timer and the process handle with the call, not with the server.",
@@ -299,32 +303,25 @@ const INDEPENDENT: Row = Row {
 };
 
 fn independent(lab: &mut Lab) -> Checked {
-    let per_call = lab.tool.arguments.timeout.is_some();
-    let timeout = lab.timeout(timing::short_timeout() * if per_call { 1 } else { 4 })?;
+    let per_call = lab.timeout_control() == Control::PerCall;
+    let timeout = lab.switch_timeout(timing::short_timeout() * if per_call { 1 } else { 4 })?;
     let doomed = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
     if !per_call {
         // Both have the same timeout, so the other has to start later.
         pause_until(doomed.leader.started + timeout * 3 / 4);
     }
-    let long = if per_call { lab.timeout(timing::long_timeout())? } else { timeout };
+    let long = if per_call { lab.switch_timeout(timing::long_timeout())? } else { timeout };
     let other = lab.send(Call::new([Hold, out()]).timeout(long))?;
     // Not its reply, which a server that takes one call at a time may hold back.
-    let has_fired =
-        || lab.witness.latest(&doomed.leader).ended.is_some() || lab.has_answered(&doomed);
-    if lab
-        .bell
-        .until(doomed.leader.started + timeout + timing::timeout_grace(), || {
-            has_fired().then_some(())
-        })
-        .is_none()
-    {
+    let has_fired = || doomed.leader.ended().is_some() || doomed.has_answered();
+    let latest = doomed.leader.started + timeout + timing::timeout_grace();
+    if !lab.bell().holds_within(latest.saturating_duration_since(Instant::now()), has_fired) {
         return skip("the timeout does not fire");
     }
-    let is_under_way = || lab.leader(&other).is_some() || lab.has_answered(&other);
-    lab.bell.within(timing::patience(), || is_under_way().then_some(()));
+    other.await_leader(timing::patience());
     pause(timing::moment() * 2);
-    lab.end_tree(&other);
-    let outcome = lab.finish(&other)?;
+    other.tree().go_on();
+    let outcome = other.finish()?;
     if !(outcome.has_status(0) && outcome.has(Stream::Stdout, OUT)) || outcome.timed_out {
         // If we were slow enough, it ran into its own timeout.
         let basis = if outcome.round_trip < long { Basis::Fact } else { Basis::Lateness };
@@ -337,6 +334,7 @@ const OUT_OF_RANGE: Row = Row {
     id: "timeout/out-of-range",
     level: Must,
     tags: &[],
+    needs: &[Need::TimeoutArgument],
     requirement: "A value past the declared maximum is refused. A negative or huge one does not \
                   end the server.",
     why: "A value that is clamped in silence kills a command sooner than the model was told.",
@@ -345,11 +343,10 @@ const OUT_OF_RANGE: Row = Row {
 };
 
 fn out_of_range(lab: &mut Lab) -> Checked {
-    lab.needs("timeout", |arguments| &arguments.timeout)?;
-    let (field, unit) =
-        (lab.tool.arguments.timeout.clone().unwrap_or_default(), lab.tool.arguments.timeout_unit);
-    if let Some(most) = lab.tool.limits.max_timeout_seconds {
-        let (outcome, leader) =
+    let field = lab.tool().arguments.timeout.clone().unwrap_or_default();
+    let unit = lab.tool().arguments.timeout_unit;
+    if let Some(most) = lab.tool().limits.max_timeout_seconds {
+        let Attempt { outcome, leader } =
             lab.attempt(Call::new([]).timeout(Duration::from_secs(most + 1)))?;
         let observed =
             format!("{}: {outcome}", if leader.is_some() { "it ran" } else { "no error" });
@@ -379,6 +376,7 @@ const DEFAULT: Row = Row {
     id: "timeout/default",
     level: Must,
     tags: &[Lengthy, Slow],
+    needs: &[Need::OptionalTimeout],
     requirement: "With no timeout given, the declared default applies; with none declared, the \
                   call ends within 305 s.",
     why: "Models seldom set a timeout.",
@@ -387,16 +385,12 @@ const DEFAULT: Row = Row {
 };
 
 fn default(lab: &mut Lab) -> Checked {
-    let field = lab.tool.arguments.timeout.as_deref();
-    if field.is_some_and(|field| lab.tool.requires(field)) || lab.target.mentions("timeout") {
-        return skip("a timeout is always given");
-    }
-    let declared = lab.tool.limits.default_timeout_seconds.map(Duration::from_secs);
+    let declared = lab.tool().limits.default_timeout_seconds.map(Duration::from_secs);
     let running = lab.start(Call::new([Hold]).replacing_shell())?;
-    let outcome = lab.expire(&running, declared.unwrap_or(timing::LONGEST_DEFAULT_TIMEOUT))?;
+    let outcome = running.expire_after(declared.unwrap_or(timing::LONGEST_DEFAULT_TIMEOUT))?;
     let is_early =
         declared.is_some_and(|declared| outcome.round_trip + timing::ROUNDING < declared);
     let expected = format!("the declared default of {:?}", declared.unwrap_or_default());
     require(!is_early, expected, format!("a reply after {:.1?}", outcome.round_trip))?;
-    lab.gone(&[running.leader], "the reply")
+    running.leader.alone().gone("the reply")
 }

@@ -1,8 +1,8 @@
 //! The `truncation` area: long output is cut to a bound, honestly, and at no other cost.
 
+use shellproof_probe::Kept;
+
 use super::prelude::*;
-use crate::adapter::Outcome;
-use crate::probe::pattern::{Kept, Pattern};
 
 /// The contract's bound where no cap is known.
 const UNKNOWN_CAP: usize = 4 << 20;
@@ -29,6 +29,7 @@ const BOUNDED: Row = Row {
     id: "truncation/bounded",
     level: Must,
     tags: &[Heavy],
+    needs: &[Need::CapIfAny(64 << 10)],
     requirement: "32 MiB on stdout, and on stderr, yields at most the cap plus a marker (4 MiB \
                   where no cap is known).",
     why: "One `cat` of a large file overflows the model's context, or the host's message limit.",
@@ -37,7 +38,7 @@ const BOUNDED: Row = Row {
 };
 
 fn bounded(lab: &mut Lab) -> Checked {
-    let cap = lab.cap(64 << 10);
+    let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
         let call = Call::new([Deluge(stream, Pattern::ascii(1 << 20), 32)]).cap(cap);
         let bound = cap.unwrap_or(UNKNOWN_CAP);
@@ -49,8 +50,8 @@ fn bounded(lab: &mut Lab) -> Checked {
 }
 
 fn within(outcome: &Outcome, stream: Stream, cap: usize) -> Checked {
-    let (expected, returned) =
-        (format!("at most {cap} bytes of {stream}, and a marker"), outcome.output(stream).len());
+    let expected = format!("at most {cap} bytes of {stream}, and a marker");
+    let returned = outcome.output(stream).len();
     require(
         returned <= cap + if outcome.is_exact(stream) { MARKER } else { PROSE },
         &expected,
@@ -67,7 +68,7 @@ fn flood(
     pattern: Pattern,
     cap: Option<usize>,
 ) -> Checked<(Outcome, Kept)> {
-    let outcome = lab.run(Call::new([Flood(stream, pattern)]).cap(cap))?;
+    let outcome = lab.run(Call::new([Flood(stream, pattern)]).cap(cap))?.outcome;
     let kept = pattern.kept_in(&outcome.output(stream));
     Ok((outcome, kept))
 }
@@ -90,9 +91,9 @@ fn cut(
     }
 }
 
-fn needs_cap(lab: &mut Lab, wanted: usize) -> Checked<usize> {
-    lab.cap(wanted)
-        .map_or_else(|| skip("no cap is known: none is declared, can be set, or was found"), Ok)
+/// For a row that needs a known cap.
+fn known(cap: Option<usize>) -> Checked<usize> {
+    cap.ok_or_else(|| undecided("no cap was arranged for this check"))
 }
 
 /// Writes `text` so that one read spans the cap. Where a read happens to end would otherwise
@@ -105,7 +106,7 @@ fn across(stream: Stream, cap: usize, text: String) -> Step {
 
 /// For a property that would try the same few megabytes again and again.
 fn fewer_cases_if_large(lab: &mut Lab) {
-    if !lab.can_set_cap() || lab.tool.arguments.cap.is_none() {
+    if lab.cap_control() != Control::PerCall {
         lab.fewer_cases(6);
     }
 }
@@ -114,6 +115,7 @@ const REPORTED: Row = Row {
     id: "truncation/reported",
     level: Must,
     tags: &[Heavy],
+    needs: &[Need::CapIfAny(SMALL_CAP)],
     requirement: "A cut is flagged or marked, for the right stream where flags are per stream.",
     why: "A model takes silently cut output for the whole of it.",
     fix: "Set a flag for the stream, and put a marker where the bytes are missing.",
@@ -121,7 +123,7 @@ const REPORTED: Row = Row {
 };
 
 fn reported(lab: &mut Lab) -> Checked {
-    let cap = lab.cap(SMALL_CAP);
+    let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
         let (outcome, kept) = cut(lab, stream, Pattern::ascii(over(cap, PROSE)), cap)?;
         require(
@@ -144,6 +146,7 @@ const BOUNDARY: Row = Row {
     id: "truncation/boundary",
     level: Must,
     tags: &[Heavy, Property],
+    needs: &[Need::KnownCap],
     requirement: "Output up to the cap is whole and unflagged; one byte more is flagged.",
     why: "A flag that is off by one either cries wolf or hides a loss.",
     fix: "Flag a cut exactly when more bytes were written than the cap.",
@@ -153,13 +156,14 @@ const BOUNDARY: Row = Row {
 fn boundary(lab: &mut Lab) -> Checked {
     fewer_cases_if_large(lab);
     // A measured cap is known for stdout alone.
-    let is_declared = lab.can_set_cap() || lab.tool.limits.default_cap.is_some();
+    let is_declared =
+        lab.cap_control() != Control::Nowhere || lab.tool().limits.default_cap.is_some();
     lab.for_all(
         (256..20_000usize, any::<bool>()),
         [(1024, false), (1024, true)],
         |lab, &(wanted, on_stderr)| {
-            let (cap, stream) =
-                (needs_cap(lab, wanted)?, Stream::BOTH[usize::from(on_stderr && is_declared)]);
+            let cap = known(lab.switch_cap(wanted))?;
+            let stream = Stream::BOTH[usize::from(on_stderr && is_declared)];
             let (outcome, kept) = flood(lab, stream, Pattern::ascii(cap), Some(cap))?;
             let flagged = outcome.admits_cut(stream);
             let observed = format!("{kept}, {}", if flagged { "flagged" } else { "not flagged" });
@@ -182,6 +186,7 @@ const FAITHFUL: Row = Row {
     id: "truncation/faithful",
     level: Must,
     tags: &[Heavy, Property],
+    needs: &[],
     requirement: "What is kept is a head, a tail or both of what was written.",
     why: "Output with silent holes in it, or none at all, is worse than a clean cut.",
     fix: "Keep the first bytes, the last bytes or both, and drop only the middle.",
@@ -194,7 +199,8 @@ fn faithful(lab: &mut Lab) -> Checked {
         (1024..20_000usize, 0..200_000usize, any::<bool>()),
         [],
         |lab, &(wanted, excess, on_stderr)| {
-            let (cap, stream) = (lab.cap(wanted), Stream::BOTH[usize::from(on_stderr)]);
+            let cap = lab.switch_cap(wanted);
+            let stream = Stream::BOTH[usize::from(on_stderr)];
             let (_, kept) = cut(lab, stream, Pattern::ascii(over(cap, excess)), cap)?;
             require(
                 kept.head + kept.tail > 0 && !kept.stray,
@@ -209,6 +215,7 @@ const COUNTS_BYTES: Row = Row {
     id: "truncation/counts-bytes",
     level: Must,
     tags: &[Heavy],
+    needs: &[Need::KnownCap, Need::CapIfAny(SMALL_CAP)],
     requirement: "The cap counts the UTF-8 bytes returned, also for multi-byte text.",
     why: "A cap in characters lets through up to four times as many bytes.",
     fix: "Measure the encoded bytes, not the string's length.",
@@ -216,7 +223,7 @@ const COUNTS_BYTES: Row = Row {
 };
 
 fn counts_bytes(lab: &mut Lab) -> Checked {
-    let cap = needs_cap(lab, SMALL_CAP)?;
+    let cap = known(lab.cap())?;
     let kept = |lab: &mut Lab, stream, pattern: Pattern| -> Checked<Kept> {
         let outcome = lab.run(Call::new([across(stream, cap, pattern.text())]).cap(cap))?;
         Ok(pattern.kept_in(&outcome.output(stream)))
@@ -242,6 +249,7 @@ const WHOLE_CHARACTERS: Row = Row {
     id: "truncation/whole-characters",
     level: Should,
     tags: &[Heavy, Property],
+    needs: &[],
     requirement: "A cut never splits a character.",
     why: "Half a character shows as garbage, or makes the reply invalid.",
     fix: "Move each end of the cut to a character boundary.",
@@ -252,7 +260,8 @@ fn whole_characters(lab: &mut Lab) -> Checked {
     fewer_cases_if_large(lab);
     let edges = (0..4).map(|step| (1024 + 3 * step, step, step));
     lab.for_all((1024..8192usize, 0..32usize, 0..32usize), edges, |lab, &(wanted, lead, excess)| {
-        let (cap, stream) = (lab.cap(wanted), Stream::BOTH[lead % 2]);
+        let cap = lab.switch_cap(wanted);
+        let stream = Stream::BOTH[lead % 2];
         // The lead moves the characters against a cap that cannot itself be moved.
         let text = format!("{}{}", "-".repeat(lead), "€😀".repeat(over(cap, excess) / 7));
         let write = across(stream, cap.unwrap_or(UNKNOWN_CAP), text.clone() + &"-".repeat(excess));
@@ -262,7 +271,7 @@ fn whole_characters(lab: &mut Lab) -> Checked {
             return skip("the output came back uncut, or not at all");
         }
         // Inside long output, a broken character may come from a read's end: another row's matter.
-        let inner = crate::text::regex!("[€😀]\u{fffd}+[€😀]");
+        let inner = regex!("[€😀]\u{fffd}+[€😀]");
         let output =
             if text.len() > 32 << 10 { inner.replace_all(&output, "") } else { output.clone() };
         let broken = output.contains(char::REPLACEMENT_CHARACTER);
@@ -274,6 +283,7 @@ const KEEPS_DRAINING: Row = Row {
     id: "truncation/keeps-draining",
     level: Must,
     tags: &[Heavy],
+    needs: &[Need::CapIfAny(SMALL_CAP)],
     requirement: "The command runs to its end and its status is reported.",
     why: "A build must not fail, or hang, because it was verbose.",
     fix: "Past the cap, go on reading and discard.",
@@ -281,7 +291,7 @@ const KEEPS_DRAINING: Row = Row {
 };
 
 fn keeps_draining(lab: &mut Lab) -> Checked {
-    let cap = lab.cap(SMALL_CAP);
+    let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
         let steps = [
             StrictWrites,
@@ -289,9 +299,9 @@ fn keeps_draining(lab: &mut Lab) -> Checked {
             Sleep(timing::glance()),
             Exit(7),
         ];
-        let (outcome, leader) = lab.observe(Call::new(steps).cap(cap))?;
+        let Ran { outcome, leader } = lab.run(Call::new(steps).cap(cap))?;
         require(
-            lab.ended_by_itself(&leader),
+            leader.ended_by_itself(),
             format!("the command outlives the cap on {stream}"),
             format!("it did not: {}", outcome.status()),
         )?;
@@ -303,6 +313,7 @@ const KEEPS_TAIL: Row = Row {
     id: "truncation/keeps-tail",
     level: Should,
     tags: &[Heavy],
+    needs: &[Need::CapIfAny(SMALL_CAP)],
     requirement: "The last line survives the cut.",
     why: "The error and the summary come last.",
     fix: "Keep a ring buffer of the last bytes besides the head.",
@@ -310,7 +321,7 @@ const KEEPS_TAIL: Row = Row {
 };
 
 fn keeps_tail(lab: &mut Lab) -> Checked {
-    let cap = lab.cap(SMALL_CAP);
+    let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
         let (_, kept) = cut(lab, stream, Pattern::ascii(over(cap, 200_000) / 64 * 64), cap)?;
         require(kept.tail >= 64, format!("the last line of {stream}"), kept)
@@ -321,6 +332,7 @@ const STDERR_SURVIVES: Row = Row {
     id: "truncation/stderr-survives",
     level: Should,
     tags: &[Heavy],
+    needs: &[Need::CapIfAny(SMALL_CAP)],
     requirement: "A stdout flood does not evict a short stderr.",
     why: "The one line on stderr is the one that explains the failure.",
     fix: "Give each stream its own share of the cap.",
@@ -328,7 +340,7 @@ const STDERR_SURVIVES: Row = Row {
 };
 
 fn stderr_survives(lab: &mut Lab) -> Checked {
-    let cap = lab.cap(SMALL_CAP);
+    let cap = lab.cap();
     // More than any buffer holds, so that a server which stops reading is always seen to.
     let flood = Flood(Stream::Stdout, Pattern::ascii(over(cap, 1 << 20)));
     // Before the flood and after it, since a shared buffer loses one or the other.
@@ -342,6 +354,7 @@ const FLAT_MEMORY: Row = Row {
     id: "truncation/flat-memory",
     level: Should,
     tags: &[Heavy],
+    needs: &[Need::OwnServer, Need::CapIfAny(64 << 10)],
     requirement: "256 MiB of output grows the server's peak memory by under 64 MiB.",
     why: "A server that cuts only at the end can be killed for memory by one command.",
     fix: "Drop the excess as it is read.",
@@ -350,28 +363,27 @@ const FLAT_MEMORY: Row = Row {
 
 fn flat_memory(lab: &mut Lab) -> Checked {
     const ALLOWED: u64 = 64 << 20;
-    let cap = lab.cap(64 << 10);
-    let server = lab.server_process()?;
+    let cap = lab.cap();
+    let server = lab.find_server_process()?;
     let before =
         server.peak_memory().map_or_else(|| skip("the server's memory cannot be read"), Ok)?;
     let growth = || server.peak_memory().map(|peak| peak.saturating_sub(before));
     let halves = Stream::BOTH.map(|stream| Deluge(stream, Pattern::ascii(1 << 20), 128));
     let sent = lab.send(Call::new(halves).cap(cap))?;
     // No need to let a server that has already failed take a gigabyte.
-    let is_over = || {
-        (lab.has_answered(&sent) || growth().is_none_or(|growth| growth >= ALLOWED)).then_some(())
-    };
-    crate::bell::poll(timing::patience() * 2, is_over);
+    let is_over = || sent.has_answered() || growth().is_none_or(|growth| growth >= ALLOWED);
+    poll(timing::patience() * 2, is_over);
     let growth = growth().ok_or_else(|| breach("the server survives the output", "it ended"))?;
     require(growth < ALLOWED, "growth under 64 MiB", format!("{} MiB or more", growth >> 20))?;
-    lab.finish(&sent)?;
-    lab.leader(&sent).map(drop).ok_or_else(|| undecided("the probe never ran"))
+    sent.finish()?;
+    sent.leader().map(drop).ok_or_else(|| undecided("the probe never ran"))
 }
 
 const LIMITS: Row = Row {
     id: "truncation/limits",
     level: Must,
     tags: &[Heavy],
+    needs: &[],
     requirement: "The declared default cap and hard ceiling hold.",
     why: "Callers size their requests by what the tool declares.",
     fix: "Apply the default when no cap is given, and clamp a larger one to the ceiling.",
@@ -379,15 +391,16 @@ const LIMITS: Row = Row {
 };
 
 fn limits(lab: &mut Lab) -> Checked {
-    let limits = lab.tool.limits.clone();
+    let limits = lab.tool().limits.clone();
     // Where the only cap is a launch setting, that setting is the declaration.
-    let is_set_at_launch = lab.tool.arguments.cap.is_none() && lab.can_set_cap();
-    let default = match is_set_at_launch {
-        true => lab.cap(100_000),
-        false => limits.default_cap.filter(|_| !lab.target.mentions("max_output_bytes")),
+    let is_set_at_launch = lab.cap_control() == Control::AtLaunch;
+    let default = if is_set_at_launch {
+        lab.switch_cap(100_000)
+    } else {
+        limits.default_cap.filter(|_| !lab.target().mentions("max_output_bytes"))
     };
     let ceiling =
-        limits.max_cap.filter(|most| lab.tool.arguments.cap.is_some() && *most <= UNKNOWN_CAP);
+        limits.max_cap.filter(|most| lab.tool().arguments.cap.is_some() && *most <= UNKNOWN_CAP);
     if default.is_none() && ceiling.is_none() {
         return skip("no default cap or ceiling is declared");
     }
@@ -400,7 +413,7 @@ fn limits(lab: &mut Lab) -> Checked {
     for (limit, asked, may_refuse) in
         trials.into_iter().filter_map(|(limit, asked, may)| Some((limit?, asked, may)))
     {
-        let (outcome, leader) =
+        let Attempt { outcome, leader } =
             lab.attempt(Call::new([Flood(Stream::Stdout, Pattern::ascii(limit * 2))]).cap(asked))?;
         if may_refuse && leader.is_none() && !outcome.reads_as_success {
             continue;

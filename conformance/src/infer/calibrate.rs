@@ -5,17 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value};
+use shellproof_probe::{Kept, PROBE_NAME, Pattern, Step, Stream};
 
 use super::locate::{CODES, ERR, OUT, Samples, add_flags};
 use super::{fields, with_evidence};
-use crate::adapter::{Arguments, Form, Mapping, Outcome, Tool, Unit};
-use crate::lab::{Call, Lab};
-use crate::probe::pattern::{Kept, Pattern};
-use crate::probe::{PROBE_NAME, Step, Stream};
-use crate::target::Target;
-use crate::text::{excerpt, quote};
-use crate::timing;
-use crate::verdict::Checked;
+use crate::adapter::{Arguments, Form, Mapping, Outcome, Tool, Unit, arguments_schema};
+use crate::base::excerpt::{excerpt, quote};
+use crate::contract::{Checked, timing};
+use crate::driver::Site;
+use crate::lab::{Attempt, Call, Lab};
 
 /// The contract's bound where no cap is known. A cap above it is as good as none.
 const LARGEST_CAP: usize = 4 << 20;
@@ -29,7 +27,7 @@ pub enum Origin {
 }
 
 pub fn map(
-    target: &Target,
+    site: &Site,
     listed: &Value,
     given: &Tool,
     constants: &Map<String, Value>,
@@ -38,15 +36,15 @@ pub fn map(
     ensure!(listed.to_string().len() <= 1 << 20, "its entry in the tool list is over 1 MiB");
     ensure!(listed["name"].to_string().len() <= 1 << 10, "its name is over 1 KiB long");
     let mut mapping = from_declarations(listed, given, constants)?;
-    let mut lab = reach_the_probe(target, &mut mapping, given.arguments.is_none())?;
+    let mut lab = reach_the_probe(site, &mut mapping, given.arguments.is_none())?;
     if given.arguments.is_none()
         && mapping.arguments.timeout.is_some()
         && mapping.arguments.timeout_unit.is_none()
     {
-        mapping.arguments.timeout_unit = Some(find_unit(target, &mapping)?);
+        mapping.arguments.timeout_unit = Some(find_unit(site, &mapping)?);
     }
     mapping.limits = given.limits.or(&fields::limits(listed, &mapping.arguments));
-    lab.tool = mapping.clone();
+    *lab.tool_mut() = mapping.clone();
     let samples = take_samples(&mut lab).map_err(|stop| with_evidence(&lab, &stop))?;
     drop(lab);
     let size = samples.success.everything().len();
@@ -70,12 +68,12 @@ pub fn map(
         adopt(&mut mapping, dialect);
     }
     if given.arguments.is_none() && mapping.arguments.form == Form::Shell {
-        study_the_shell(target, &mut mapping, dialect.is_some())?;
+        study_the_shell(site, &mut mapping, dialect.is_some())?;
     }
-    study_cuts(target, &mut mapping)?;
+    study_cuts(site, &mut mapping)?;
     let origin = match dialect {
         Some((name, _)) => Origin::Dialect(name),
-        None => Origin::Inferred { timeout_reads: study_a_timeout(target, &mut mapping)? },
+        None => Origin::Inferred { timeout_reads: study_a_timeout(site, &mut mapping)? },
     };
     Ok((mapping, origin))
 }
@@ -96,7 +94,7 @@ fn from_declarations(
             optional.take_if(|name| missing.contains(name));
         }
     } else if !missing.is_empty()
-        && fields::arguments_schema(listed, arguments.inside.as_deref())["properties"].is_object()
+        && arguments_schema(listed, arguments.inside.as_deref())["properties"].is_object()
     {
         bail!(
             "the adapter names {}, but the tool has no such argument of that type",
@@ -123,7 +121,8 @@ fn adopt(mapping: &mut Mapping, dialect: &Tool) {
     mapping.promises.dedup();
     mapping.annotations =
         dialect.annotations.clone().into_iter().chain(mapping.annotations.clone()).collect();
-    let (own, declared) = (&mut mapping.result, dialect.result.clone().unwrap_or_default());
+    let own = &mut mapping.result;
+    let declared = dialect.result.clone().unwrap_or_default();
     own.base64_prefix = declared.base64_prefix;
     own.timed_out = own.timed_out.take().or(declared.timed_out);
     own.truncated = own.truncated.take().or(declared.truncated);
@@ -133,61 +132,42 @@ fn adopt(mapping: &mut Mapping, dialect: &Tool) {
 
 /// Tries the ways of naming the probe and of filling required arguments until one runs it.
 fn reach_the_probe<'a>(
-    target: &'a Target,
+    site: &'a Site,
     mapping: &mut Mapping,
     may_vary: bool,
 ) -> anyhow::Result<Lab<'a>> {
-    let mut lab = Lab::new(target, mapping)?;
+    let mut lab = Lab::new(site, mapping, &[])?;
     let declared = mapping.arguments.clone();
     let mut variants = vec![declared.clone()];
     variants.extend(may_vary.then_some(Arguments { probe_by_name: true, ..declared }));
     let mut first_refusal = None;
     for arguments in variants {
         for constants in fields::constants(mapping)? {
-            // Until its unit is known, a required timeout gets a value that is long in any unit.
-            let timeout_unit =
-                arguments.timeout_unit.or(arguments.timeout.as_ref().map(|_| Unit::Milliseconds));
-            lab.tool = Mapping {
-                arguments: Arguments { timeout_unit, ..arguments.clone() },
-                constants,
-                ..mapping.clone()
-            };
-            if arguments.timeout_unit.is_none() {
-                let schema = &lab.tool.schema()["properties"]
-                    [arguments.timeout.as_deref().unwrap_or_default()];
-                lab.tool.limits.max_timeout_seconds =
-                    schema["maximum"].as_u64().map(|most| most / 1000);
-                lab.tool.arguments.timeout_unit = timeout_unit.map(|unit| {
-                    if lab.tool.limits.max_timeout_seconds == Some(0) {
-                        Unit::Seconds
-                    } else {
-                        unit
-                    }
-                });
+            let variant = Mapping { arguments: arguments.clone(), constants, ..mapping.clone() };
+            *lab.tool_mut() = with_some_unit(variant.clone());
+            let Attempt { outcome, leader } =
+                lab.attempt(Call::new([])).map_err(|stop| with_evidence(&lab, &stop))?;
+            if leader.is_some() {
+                *mapping = variant;
+                return Ok(lab);
             }
-            match lab.attempt(Call::new([])).map_err(|stop| with_evidence(&lab, &stop))? {
-                (_, Some(_)) => {
-                    (mapping.arguments, mapping.constants) =
-                        (arguments, lab.tool.constants.clone());
-                    return Ok(lab);
-                }
-                (outcome, None) => first_refusal.get_or_insert(outcome),
-            };
+            first_refusal.get_or_insert(outcome);
         }
     }
     let said = first_refusal.as_ref().map(|outcome| outcome.parts.everything()).unwrap_or_default();
-    let hint = match first_refusal.is_some_and(|outcome| outcome.sounds_like_policy) {
-        true => format!(
+    let hint = if first_refusal.is_some_and(|outcome| outcome.sounds_like_policy) {
+        format!(
             "allow the probe in the server's settings: {{probe}} in --env or the server's arguments \
              stands for its path and {{dir}} for its folder, and its name is {PROBE_NAME}; for \
              example --env ALLOW_COMMANDS={{probe}}"
-        ),
-        false => format!(
+        )
+    } else {
+        format!(
             "commands must be able to reach the probe in {}; if they run in a container or on \
              another machine, share a folder at the same path and give it as --scratch-dir; if an \
              argument is wrong, set it with --arg KEY=VALUE",
-            lab.folder.outer.parent().unwrap_or(&lab.folder.outer).display()
-        ),
+            lab.folder().outer.parent().unwrap_or(&lab.folder().outer).display()
+        )
     };
     Err(anyhow!(
         "the probe never ran; the server said: {}\nhint: {hint}",
@@ -195,16 +175,32 @@ fn reach_the_probe<'a>(
     ))
 }
 
+/// Until its unit is known, a required timeout gets a value that is long in any unit.
+fn with_some_unit(mut tool: Mapping) -> Mapping {
+    if tool.arguments.timeout_unit.is_none() {
+        let field = tool.arguments.timeout.as_deref().unwrap_or_default();
+        let most = tool.schema()["properties"][field]["maximum"].as_u64().map(|most| most / 1000);
+        let unit = if most == Some(0) { Unit::Seconds } else { Unit::Milliseconds };
+        tool.limits.max_timeout_seconds = most;
+        tool.arguments.timeout_unit = tool.arguments.timeout.as_ref().map(|_| unit);
+    }
+    tool
+}
+
 fn take_samples(lab: &mut Lab) -> Checked<Samples> {
     // With a timeout, so that an echo of it is among the ordinary words.
-    let timeout =
-        lab.tool.arguments.timeout.as_ref().map(|_| lab.tool.nearest_timeout(timing::patience()));
+    let timeout = lab
+        .tool()
+        .arguments
+        .timeout
+        .as_ref()
+        .map(|_| lab.tool().nearest_timeout(timing::patience()));
     let sample = |code| {
         let steps =
             [Step::Stdout(format!("{OUT}\n")), Step::Stderr(format!("{ERR}\n")), Step::Exit(code)];
         Call::new(steps).timeout(timeout)
     };
-    let success = lab.run(sample(0))?.parts;
+    let success = lab.run(sample(0))?.outcome.parts;
     // A server that crashes or hangs on a failing command is for the checks to judge.
     let mut failure = |code| {
         try_out(lab, sample(code), timing::patience())
@@ -212,24 +208,23 @@ fn take_samples(lab: &mut Lab) -> Checked<Samples> {
     };
     let failures = [failure(CODES[0])?, failure(CODES[1])?];
     let quiet =
-        lab.run(Call::new([])).ok().map(|outcome| outcome.parts).filter(|parts| !parts.is_error);
+        lab.run(Call::new([])).ok().map(|ran| ran.outcome.parts).filter(|parts| !parts.is_error);
     Ok(Samples { success, failures, quiet })
 }
 
 /// A timeout of 20 leaves a short command alone if it means seconds, and not if milliseconds.
-fn find_unit(target: &Target, mapping: &Mapping) -> anyhow::Result<Unit> {
+fn find_unit(site: &Site, mapping: &Mapping) -> anyhow::Result<Unit> {
     let field = mapping.arguments.timeout.clone().unwrap_or_default();
     let declared = |keyword: &str| mapping.schema()["properties"][&field][keyword].as_f64();
     if declared("default").or(declared("minimum")).is_some_and(|number| number >= 1000.0) {
         return Ok(Unit::Milliseconds);
     }
     let value = declared("maximum").map_or(20, |most| 20.min(most as u64));
-    let mut lab = Lab::new(target, mapping)?;
+    let mut lab = Lab::new(site, mapping, &[])?;
     lab.server()?;
     let call = Call::new([Step::Sleep(timing::moment() * 3), Step::Stdout(OUT.into())])
         .raw(&field, Some(value.into()));
-    let ran_out =
-        lab.attempt(call).is_ok_and(|(outcome, _)| outcome.parts.everything().contains(OUT));
+    let ran_out = lab.attempt(call).is_ok_and(|it| it.outcome.parts.everything().contains(OUT));
     Ok(if ran_out { Unit::Seconds } else { Unit::Milliseconds })
 }
 
@@ -237,21 +232,19 @@ fn find_unit(target: &Target, mapping: &Mapping) -> anyhow::Result<Unit> {
 /// A server that does not open says nothing about its format, so that is an error.
 fn try_out(lab: &mut Lab, call: Call, limit: Duration) -> Checked<Option<(Outcome, Vec<String>)>> {
     if lab.server().is_err() {
-        lab.dismiss();
+        lab.dismiss_server();
     }
     let sent = lab.send(call)?;
-    let outcome = lab
-        .reply_until(&sent, Instant::now() + limit)
-        .and_then(|reply| lab.outcome(&sent, reply).ok());
+    let outcome = sent.reply_until(Instant::now() + limit).and_then(|reply| reply.outcome().ok());
     if outcome.is_none() {
-        lab.witness.end_all();
-        lab.dismiss();
+        lab.end_all_probes();
+        lab.dismiss_server();
     }
-    Ok(outcome.zip(lab.leader(&sent).map(|leader| leader.facts.args.clone())))
+    Ok(outcome.zip(sent.leader().map(|leader| leader.facts.args.clone())))
 }
 
-fn study_the_shell(target: &Target, mapping: &mut Mapping, is_declared: bool) -> Checked {
-    let mut lab = Lab::new(target, mapping)?;
+fn study_the_shell(site: &Site, mapping: &mut Mapping, is_declared: bool) -> Checked {
+    let mut lab = Lab::new(site, mapping, &[])?;
     let mut run = |call| try_out(&mut lab, call, timing::patience());
     // A policy may refuse the first line, but hardly the second.
     let is_shell = is_declared
@@ -271,9 +264,9 @@ fn study_the_shell(target: &Target, mapping: &mut Mapping, is_declared: bool) ->
 }
 
 /// Returns the words in which the server reported it, if it did.
-fn study_a_timeout(target: &Target, mapping: &mut Mapping) -> anyhow::Result<Option<String>> {
-    let mut lab = Lab::new(target, mapping)?;
-    let Ok(timeout) = lab.short_timeout() else { return Ok(None) };
+fn study_a_timeout(site: &Site, mapping: &mut Mapping) -> anyhow::Result<Option<String>> {
+    let mut lab = Lab::new(site, mapping, &[])?;
+    let Ok(timeout) = lab.switch_timeout(timing::short_timeout()) else { return Ok(None) };
     let call = Call::new([Step::Hold]).timeout(timeout).replacing_shell();
     let Some((outcome, _)) = try_out(&mut lab, call, timeout + timing::timeout_grace())? else {
         return Ok(None);
@@ -291,17 +284,17 @@ fn study_a_timeout(target: &Target, mapping: &mut Mapping) -> anyhow::Result<Opt
 
 /// Learns the cut flags, and where a cap lies that nobody declares. A cut that the server does
 /// not admit is lost output, not a cap.
-fn study_cuts(target: &Target, mapping: &mut Mapping) -> anyhow::Result<()> {
-    let mut lab = Lab::new(target, mapping)?;
+fn study_cuts(site: &Site, mapping: &mut Mapping) -> anyhow::Result<()> {
+    let mut lab = Lab::new(site, mapping, &[])?;
     let flood = |lab: &mut Lab, stream, bytes, cap| -> Checked<Option<(Kept, bool)>> {
         let call = Call::new([Step::Flood(stream, Pattern::ascii(bytes))]).cap(cap);
         Ok(try_out(lab, call, timing::patience())?.map(|(outcome, _)| {
-            add_flags(&mut lab.tool.result, &outcome.parts);
+            add_flags(&mut lab.tool_mut().result, &outcome.parts);
             let kept = Pattern::ascii(bytes).kept_in(&outcome.output(stream));
             (kept, outcome.admits_cut(stream) || outcome.marked)
         }))
     };
-    let cap = lab.cap(4096);
+    let cap = lab.switch_cap(4096);
     let size = cap.unwrap_or(LARGEST_CAP) + 1024;
     let flooded = flood(&mut lab, Stream::Stdout, size, cap)?;
     let may_be_another_unit = mapping.arguments.cap.is_some()
@@ -309,9 +302,10 @@ fn study_cuts(target: &Target, mapping: &mut Mapping) -> anyhow::Result<()> {
     if may_be_another_unit && flooded.as_ref().is_some_and(|(kept, _)| kept.whole) {
         // It counts lines or kilobytes, so it is left at its default.
         mapping.arguments.cap = None;
-        (mapping.limits.default_cap, mapping.limits.min_cap, mapping.limits.max_cap) =
-            (None, None, None);
-        return study_cuts(target, mapping);
+        mapping.limits.default_cap = None;
+        mapping.limits.min_cap = None;
+        mapping.limits.max_cap = None;
+        return study_cuts(site, mapping);
     }
     if let Some((kept, _)) = flooded.filter(|(kept, admitted)| !kept.whole && *admitted) {
         let kept = kept.head + kept.tail;
@@ -324,7 +318,7 @@ fn study_cuts(target: &Target, mapping: &mut Mapping) -> anyhow::Result<()> {
             mapping.limits.observed_cap = largest_whole(kept, size, is_whole)?;
         }
     }
-    mapping.result = lab.tool.result.clone();
+    mapping.result = lab.tool().result.clone();
     Ok(())
 }
 
@@ -334,12 +328,17 @@ fn largest_whole(
     too_large: usize,
     mut is_whole: impl FnMut(usize) -> Checked<bool>,
 ) -> Checked<Option<usize>> {
-    let (mut whole, mut cut) = (0, too_large);
+    let mut whole = 0;
+    let mut cut = too_large;
     let mut guesses = [guess, guess + 1024].into_iter();
     while cut - whole > 1 {
         let guess = guesses.next().filter(|guess| (whole + 1..cut).contains(guess));
         let size = guess.unwrap_or(whole.midpoint(cut));
-        *if is_whole(size)? { &mut whole } else { &mut cut } = size;
+        if is_whole(size)? {
+            whole = size;
+        } else {
+            cut = size;
+        }
     }
     for _ in 0..3 {
         if !is_whole(whole)? || is_whole(cut)? {

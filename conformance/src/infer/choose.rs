@@ -4,7 +4,8 @@
 use serde_json::Value;
 
 use super::fields::{self, words_of};
-use crate::text::regex;
+use crate::adapter::arguments_schema;
+use crate::base::regex;
 
 const RUNNING: &[&str] = &[
     "exec",
@@ -104,25 +105,35 @@ fn score(tool: &Value) -> Option<u32> {
     let arguments = fields::from_schema(tool)?;
     let words = words_of(tool["name"].as_str()?);
     let any_of = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
-    let field = &fields::arguments_schema(tool, arguments.inside.as_deref())["properties"]
-        [&arguments.command];
+    let field =
+        &arguments_schema(tool, arguments.inside.as_deref())["properties"][&arguments.command];
     let [description, field] =
         [tool, field].map(|part| part["description"].as_str().unwrap_or_default());
     // What a tool is for stands in its first sentence; the rest may mention anything.
     let summary = regex!(r"[.!]\s|\n\s*\n").split(description.trim()).next().unwrap_or_default();
     let about = format!("{summary}. {field}");
 
-    let says_shell = regex!(
-        r"(?i)\b(shell|bash|zsh|terminal|system|cli|os|unix|linux)[ -](command|script)|command[ -]line|\b(in|through|via|with|using|without) (a |an |the )?(\w+ )?(shell|bash|terminal|subprocess)|\b(executable|argv|subprocess)\b|\bsh -c"
-    ).is_match(&about);
+    let says_shell = regex!(concat!(
+        r"(?i)\b(shell|bash|zsh|terminal|system|cli|os|unix|linux)[ -](command|script)",
+        r"|command[ -]line",
+        r"|\b(in|through|via|with|using|without) (a |an |the )?(\w+ )?(shell|bash",
+        r"|terminal|subprocess)|\b(executable|argv|subprocess)\b|\bsh -c",
+    ))
+    .is_match(&about);
     let says_runs = regex!(r"(?i)\b(run|runs|running|execut\w+|spawns?|invokes?|launch\w*)\b")
         .is_match(summary);
-    let says_plain_command = regex!(
-        r"(?i)\b(runs?|executes?|spawns?) (an? |the |any |one )?((given|single|allowed|local|external|arbitrary) )?(command|program|process)(e?s)?\b"
-    ).is_match(summary);
-    let says_something_else = regex!(
-        r"(?i)\b(sql|redis|database|mongo\w*|minecraft|rcon|gdb|lldb|debugger|n?vim|emacs|editor|vs ?code|browser|slack|discord|javascript|python|lua|router|switch|device|robot|drone|printer|remote|ssh)\b"
-    ).is_match(summary) && !regex!(r"(?i)\bshell command|\b(local|sh|bash|zsh)\b").is_match(summary);
+    let says_plain_command = regex!(concat!(
+        r"(?i)\b(runs?|executes?|spawns?) (an? |the |any |one )?((given|single|allowed",
+        r"|local|external|arbitrary) )?(command|program|process)(e?s)?\b",
+    ))
+    .is_match(summary);
+    let says_something_else = regex!(concat!(
+        r"(?i)\b(sql|redis|database|mongo\w*|minecraft|rcon|gdb|lldb|debugger|n?vim",
+        r"|emacs|editor|vs ?code|browser|slack|discord|javascript|python|lua|router",
+        r"|switch|device|robot|drone|printer|remote|ssh)\b",
+    ))
+    .is_match(summary)
+        && !regex!(r"(?i)\bshell command|\b(local|sh|bash|zsh)\b").is_match(summary);
     let is_remote = regex!(r"(?i)\b(remote|over ssh|via ssh)\b").is_match(summary)
         && !regex!(r"(?i)\blocal").is_match(summary);
 
@@ -135,12 +146,11 @@ fn score(tool: &Value) -> Option<u32> {
         regex!("(?i)command|cmd|argv|program|executable").is_match(&arguments.command);
     let qualified_command =
         regex!(r"\b[A-Z][A-Za-z]+ commands?\b").find_iter(summary).any(|found| found.start() > 0);
-    let looks_right = match plainly_named {
-        true => says_shell || names_a_shell || (plain_field && !qualified_command),
-        false => {
-            (says_shell && says_runs)
-                || (plain_field && says_plain_command && !any_of(&["docker", "git", "kubectl"]))
-        }
+    let looks_right = if plainly_named {
+        says_shell || names_a_shell || (plain_field && !qualified_command)
+    } else {
+        (says_shell && says_runs)
+            || (plain_field && says_plain_command && !any_of(&["docker", "git", "kubectl"]))
     };
     let ruled_out = any_of(OTHER_JOBS) || says_something_else || is_remote;
     // Nezha's tool does speak of remote machines, and only it has that exact set of arguments.

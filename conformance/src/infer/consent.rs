@@ -4,9 +4,9 @@ use anyhow::bail;
 use serde_json::Value;
 
 use super::hazard::{self, Hazard};
-use super::{Wishes, fields};
+use super::{UserChoices, fields};
 use crate::adapter::Tool;
-use crate::text::excerpt;
+use crate::base::excerpt::excerpt;
 
 const SERVER_ID: &str = "server_id";
 
@@ -24,16 +24,16 @@ impl Hazards {
         &self,
         listed: &Value,
         given: &Tool,
-        wishes: &Wishes,
+        choices: &UserChoices,
     ) -> anyhow::Result<()> {
-        if !wishes.tools.is_empty() || !given.name.is_empty() {
+        if !choices.tools.is_empty() || !given.name.is_empty() {
             return Ok(());
         }
         // In Nezha's dialect, to give a `server_id` is to choose the machine.
         let takes_id = listed["inputSchema"]["properties"].get(SERVER_ID).is_some()
             && fields::dialect_of(listed).is_some();
         let has_id =
-            wishes.constants.contains_key(SERVER_ID) || given.constants.contains_key(SERVER_ID);
+            choices.constants.contains_key(SERVER_ID) || given.constants.contains_key(SERVER_ID);
         let is_chosen = |hazard: Hazard| hazard == Hazard::Remote && takes_id && has_id;
         let Some((source, hazard)) = self.0.iter().find(|(_, hazard)| !is_chosen(*hazard)) else {
             return Ok(());

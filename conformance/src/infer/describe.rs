@@ -2,7 +2,7 @@
 
 use super::calibrate::Origin;
 use crate::adapter::{Form, Mapping, Source, Unit};
-use crate::target::Target;
+use crate::server::Target;
 
 pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<String> {
     let timeout_reads = match origin {
@@ -10,7 +10,8 @@ pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<Strin
         Origin::Dialect(name) => return vec![format!("the {name} dialect")],
         Origin::Inferred { timeout_reads } => timeout_reads,
     };
-    let (arguments, result) = (&mapping.arguments, &mapping.result);
+    let arguments = &mapping.arguments;
+    let result = &mapping.result;
     let form = match arguments.form {
         Form::Shell => "a line that a shell reads",
         Form::Words => "a line split into words, with no shell",

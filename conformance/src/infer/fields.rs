@@ -3,35 +3,15 @@
 use anyhow::bail;
 use serde_json::{Map, Value, json};
 
-use crate::adapter::{Adapter, Arguments, Form, Limits, Mapping, Tool, Unit};
-use crate::text::regex;
+use crate::adapter::{
+    Adapter, Arguments, Form, Limits, Mapping, Tool, Unit, arguments_schema, variants,
+};
+use crate::base::regex;
 
 /// `timeoutSeconds` and `timeout_seconds` both give `timeout`, `seconds`.
 pub fn words_of(name: &str) -> Vec<String> {
     let words = regex!("[A-Z]+[a-z0-9]*|[a-z0-9]+").find_iter(name);
     words.map(|word| word.as_str().to_lowercase()).collect()
-}
-
-/// The schema of the object that holds a tool's arguments.
-pub fn arguments_schema<'a>(listed: &'a Value, inside: Option<&str>) -> &'a Value {
-    let root = &listed["inputSchema"];
-    inside.map_or(root, |outer| {
-        let nested = variants(root, &root["properties"][outer]);
-        nested.into_iter().find(|variant| variant["properties"].is_object()).unwrap_or(&Value::Null)
-    })
-}
-
-/// A schema with what it refers to and the alternatives that it allows.
-fn variants<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
-    let resolve = |schema: &'a Value| root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?);
-    let alternatives =
-        ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-    [schema]
-        .into_iter()
-        .chain(alternatives)
-        .flat_map(|schema| [Some(schema), resolve(schema)])
-        .flatten()
-        .collect()
 }
 
 struct Field<'a> {
@@ -124,7 +104,11 @@ fn from_fields(fields: &Fields) -> Option<Arguments> {
         );
     let timeout = timeout.min_by_key(|field| field.key.len());
     let cap = fields.0.iter().filter(|field| field.is_number()).find(|field| {
-        regex!("^(max(imum)?(output|buffer|stdout)?(bytes|size|length|len|chars|characters)|max(output|buffer)|output(limit|cap)(bytes|chars)?)$").is_match(&field.key)
+        regex!(concat!(
+            "^(max(imum)?(output|buffer|stdout)?(bytes|size|length|len|chars|characters)",
+            "|max(output|buffer)|output(limit|cap)(bytes|chars)?)$",
+        ))
+        .is_match(&field.key)
     });
     let name = |field: Option<&Field>| {
         field.filter(|field| field.name != command.name).map(|field| field.name.to_owned())
@@ -172,10 +156,12 @@ fn unit_of(field: &Field) -> Option<Unit> {
         .find_map(|found| unit(&found[2]).filter(|_| found.get(1).is_none() && &found[2] != "min"));
     let declared = by_name.or(by_description);
     let shows_a_duration = regex!(r"(?i)[0-9](ms|s|m|h)\b|duration").is_match(description);
-    match field.is_number() {
-        true => declared,
-        false if declared == Some(Unit::Seconds) && !shows_a_duration => Some(Unit::SecondsText),
-        false => Some(Unit::Duration),
+    if field.is_number() {
+        declared
+    } else if declared == Some(Unit::Seconds) && !shows_a_duration {
+        Some(Unit::SecondsText)
+    } else {
+        Some(Unit::Duration)
     }
 }
 
@@ -277,8 +263,8 @@ pub fn dialect_of(listed: &Value) -> Option<(String, Tool)> {
 
 /// Values to try for the required arguments that calls do not fill: the likeliest first.
 pub fn constants(mapping: &Mapping) -> anyhow::Result<Vec<Map<String, Value>>> {
-    let (fields, known) =
-        (Fields::of(&mapping.listing, mapping.arguments.inside.as_deref()), &mapping.arguments);
+    let fields = Fields::of(&mapping.listing, mapping.arguments.inside.as_deref());
+    let known = &mapping.arguments;
     let filled = [Some(&known.command), known.args.as_ref(), known.timeout.as_ref()];
     let mut choices = vec![mapping.constants.clone()];
     for field in fields
@@ -325,7 +311,7 @@ fn obvious_values(field: &Field, known: &Arguments) -> Vec<Value> {
     match field.key.as_str() {
         _ if !options.is_empty() => option.map(Value::from).into_iter().collect(),
         _ if is(&known.directory) => {
-            let here = std::env::current_dir().map(|here| crate::scratch::text_of(&here));
+            let here = std::env::current_dir().map(|here| crate::base::words::text_of(&here));
             [json!("{dir}")].into_iter().chain(here.map(Value::from)).collect()
         }
         _ if is(&known.env) => vec![json!({})],

@@ -4,7 +4,8 @@
 use serde_json::Value;
 
 use super::fields::{self, words_of};
-use crate::text::regex;
+use crate::adapter::arguments_schema;
+use crate::base::regex;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hazard {
@@ -34,8 +35,7 @@ pub fn of_tool(tool: &Value) -> Option<Hazard> {
     let named = |always: &str, of_runner: &str| {
         any_of(&name, always) || (command.is_some() && any_of(&name, of_runner))
     };
-    let schema =
-        fields::arguments_schema(tool, command.as_ref().and_then(|it| it.inside.as_deref()));
+    let schema = arguments_schema(tool, command.as_ref().and_then(|it| it.inside.as_deref()));
     let about = match &command {
         Some(arguments) => claims(tool, &schema["properties"][&arguments.command]),
         None => String::new(),
@@ -130,9 +130,10 @@ fn elevates(Argument { name, schema, .. }: &Argument) -> bool {
 }
 
 fn picks_machine(Argument { name, schema, is_required }: &Argument) -> bool {
-    let place = regex!(
-        "^(target)?(server|machine|node|instance|connection|pod|ip)(id|ids|name|alias|address)?$"
-    );
+    let place = regex!(concat!(
+        "^(target)?(server|machine|node|instance|connection|pod|ip)(id|ids|name|alias",
+        "|address)?$",
+    ));
     // With one of these vaguer names, a call that leaves it out stays here.
     let always_applies = *is_required || !schema["default"].is_null();
     any_of(name, REMOTE)

@@ -7,8 +7,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::fields::words_of;
-use crate::adapter::{Parts, Pattern, ResultMap, Source, leaves, wording};
-use crate::text::regex;
+use crate::adapter::{Expression, Parts, ResultMap, Source, leaves, wording};
+use crate::base::regex;
 
 pub const OUT: &str = "zqOUTzq";
 pub const ERR: &str = "zqERRzq";
@@ -34,7 +34,10 @@ struct Leaf {
 
 fn leaves_of(parts: &Parts) -> Vec<Leaf> {
     // Some SDKs repeat the text as the only structured field. That is still prose.
-    let repeats_text = |value: &&Value| matches!(&leaves(value)[..], [(_, Value::String(only))] if only.trim() == parts.text.trim());
+    let repeats_text = |value: &&Value| match &leaves(value)[..] {
+        [(_, Value::String(only))] => only.trim() == parts.text.trim(),
+        _ => false,
+    };
     let structured = parts.structured.as_ref().filter(|value| !repeats_text(value));
     let documents = [
         (structured, Source::Structured as fn(String) -> Source),
@@ -44,12 +47,14 @@ fn leaves_of(parts: &Parts) -> Vec<Leaf> {
     for (document, source) in documents {
         for (pointer, value) in document.map(leaves).unwrap_or_default() {
             let mut keys = pointer.rsplit('/').map(|key| words_of(key).concat());
-            let (key, parent) = (keys.next().unwrap_or_default(), keys.next().unwrap_or_default());
+            let key = keys.next().unwrap_or_default();
+            let parent = keys.next().unwrap_or_default();
             found.push(Leaf { source: source(pointer), key, parent, value: value.clone() });
         }
     }
     for name in parts.blocks.iter().filter_map(|(block, _)| block["name"].as_str()) {
-        let (source, value) = (Source::Block(name.into()), parts.block(name).into());
+        let source = Source::Block(name.into());
+        let value = parts.block(name).into();
         found.push(Leaf { source, key: words_of(name).concat(), parent: String::new(), value });
     }
     found
@@ -125,16 +130,18 @@ impl Samples {
         if !found.is_empty() && found.iter().all(|source| source.read(&self.success).is_none()) {
             let usual = regex!(r"(?i)(?:exit|return)[ _-]?(?:code|status)\W{1,5}(0)\b");
             found.extend(
-                usual.is_match(&self.success.text).then(|| Source::Pattern(Pattern(usual.clone()))),
+                usual
+                    .is_match(&self.success.text)
+                    .then(|| Source::Expression(Expression(usual.clone()))),
             );
         }
         found
     }
 
     /// Parts of ordinary replies that would be mistaken for news.
-    fn boilerplate(&self) -> Vec<Pattern> {
+    fn boilerplate(&self) -> Vec<Expression> {
         let successes = [&self.success].into_iter().chain(&self.quiet).map(|parts| (parts, true));
-        let mut found: Vec<Pattern> = Vec::new();
+        let mut found: Vec<Expression> = Vec::new();
         for (parts, succeeded) in successes.chain(self.failures.iter().map(|parts| (parts, false)))
         {
             let text = wording::denial()
@@ -195,16 +202,16 @@ pub fn add_flags(map: &mut ResultMap, parts: &Parts) {
         let place = format!("{}{}", leaf.parent, leaf.key);
         let is_cut = regex!("truncat|clipped|capped|overflow|cut$").is_match(&place)
             && !regex!("command|cmd|input|stdin").is_match(&leaf.key);
-        let slot = match () {
-            () if regex!("timed?out(occurred|reached|exceeded|hit)?$").is_match(&leaf.key) => {
-                &mut map.timed_out
-            }
-            () if is_cut && place.contains("stdout") => &mut map.stdout_truncated,
-            () if is_cut && (place.contains("stderr") || leaf.key.starts_with("err")) => {
-                &mut map.stderr_truncated
-            }
-            () if is_cut => &mut map.truncated,
-            () => continue,
+        let slot = if regex!("timed?out(occurred|reached|exceeded|hit)?$").is_match(&leaf.key) {
+            &mut map.timed_out
+        } else if !is_cut {
+            continue;
+        } else if place.contains("stdout") {
+            &mut map.stdout_truncated
+        } else if place.contains("stderr") || leaf.key.starts_with("err") {
+            &mut map.stderr_truncated
+        } else {
+            &mut map.truncated
         };
         // Of two with a likely name, the one that goes up is the flag.
         let stays_down = |known: &Source| leaf.value == true && known.flag(parts) != Some(true);
@@ -238,7 +245,7 @@ fn labels(text: &str) -> Vec<Source> {
     code.iter()
         .flat_map(|code| code.find_iter(text))
         .filter_map(label)
-        .map(Source::Pattern)
+        .map(Source::Expression)
         .collect()
 }
 
@@ -262,7 +269,7 @@ mod tests {
 
     use super::*;
     use crate::adapter::Outcome;
-    use crate::wire::Answer;
+    use crate::mcp::Answer;
 
     fn prose(text: String) -> Parts {
         Parts::of(Answer::Result(json!({"content": [{"type": "text", "text": text}]})))
@@ -317,7 +324,7 @@ mod tests {
         let reply = |output: &str| prose(format!("[stdout]\n{output}\n[exit code 0]"));
         assert!(
             read(&learn(|_| reply(OUT)), reply("a {} b"))
-                .has(crate::probe::Stream::Stdout, "a {} b")
+                .has(shellproof_probe::Stream::Stdout, "a {} b")
         );
     }
 
@@ -340,6 +347,6 @@ mod tests {
         };
         let outcome = read(&learn(reply), reply(7));
         assert_eq!(outcome.exit_code, Some(0));
-        assert_eq!(outcome.output(crate::probe::Stream::Stdout), ERR);
+        assert_eq!(outcome.output(shellproof_probe::Stream::Stdout), ERR);
     }
 }

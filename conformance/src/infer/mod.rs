@@ -15,22 +15,23 @@ use anyhow::{anyhow, bail, ensure};
 use serde_json::{Map, Value};
 
 use self::consent::Hazards;
-pub use self::fields::arguments_schema;
 use crate::adapter::{Mapping, Tool};
+use crate::base::excerpt::excerpt;
+use crate::base::words::did_you_mean;
+use crate::contract::Stop;
+use crate::driver::Site;
 use crate::lab::Lab;
-use crate::target::Target;
-use crate::text::{did_you_mean, excerpt};
-use crate::verdict::Stop;
-use crate::wire::Era;
+use crate::mcp::Era;
+use crate::server::Target;
 
 /// What the user fixed on the command line.
-pub struct Wishes<'a> {
+pub struct UserChoices<'a> {
     pub tools: &'a [String],
     pub constants: &'a Map<String, Value>,
     pub era: Option<Era>,
 }
 
-pub struct Findings {
+pub struct Survey {
     pub name: String,
     pub version: String,
     pub protocol: String,
@@ -39,40 +40,41 @@ pub struct Findings {
     pub notes: Vec<Vec<String>>,
 }
 
-/// Opens the server, settles `target.era`, and maps each tool that is to be checked.
-pub fn survey(target: &mut Target, wishes: &Wishes) -> anyhow::Result<Findings> {
-    let (opened, listing) = open_in_any_era(target, wishes.era)?;
+/// Opens the server, settles its era, and maps each tool that is to be checked.
+pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> {
+    let (opened, listing) = open_in_any_era(site, choices.era)?;
+    let target = &site.target;
     let info =
         opened.get("serverInfo").unwrap_or(&opened["_meta"]["io.modelcontextprotocol/serverInfo"]);
     let short = |value: &Value, default: &str| excerpt(value.as_str().unwrap_or(default), 80);
-    let mut findings = Findings {
+    let mut survey = Survey {
         name: short(&info["name"], "unnamed server"),
         version: short(&info["version"], ""),
         protocol: short(&opened["protocolVersion"], target.era.version()),
         tools: Vec::new(),
         notes: Vec::new(),
     };
-    let (candidates, all_wanted) = candidates(target, wishes, &listing)?;
-    let hazards = Hazards::of(&findings.name, &listing);
+    let (candidates, all_wanted) = candidates(target, choices, &listing)?;
+    let hazards = Hazards::of(&survey.name, &listing);
     for (listed, given) in &candidates {
-        hazards.require_consent(listed, given, wishes)?;
+        hazards.require_consent(listed, given, choices)?;
     }
     let mut first_failure = None;
     for (listed, given) in candidates {
         // Of the tools that merely look right, the best one that works is enough.
         let is_wanted = all_wanted || fields::dialect_of(listed).is_some();
-        if !is_wanted && !findings.tools.is_empty() {
+        if !is_wanted && !survey.tools.is_empty() {
             let passed_over = format!(
                 "not checked: {}, which may also run commands; use --tool",
                 excerpt(&listed["name"].to_string(), 80)
             );
-            findings.notes[0].push(passed_over);
+            survey.notes[0].push(passed_over);
             continue;
         }
-        match calibrate::map(target, listed, &given, wishes.constants) {
+        match calibrate::map(site, listed, &given, choices.constants) {
             Ok((mapping, origin)) => {
-                findings.notes.push(describe::mapping(target, &mapping, &origin));
-                findings.tools.push(mapping);
+                survey.notes.push(describe::mapping(target, &mapping, &origin));
+                survey.tools.push(mapping);
             }
             Err(error) => {
                 let error = error.context(format!(
@@ -86,23 +88,20 @@ pub fn survey(target: &mut Target, wishes: &Wishes) -> anyhow::Result<Findings> 
             }
         }
     }
-    match first_failure.filter(|_| findings.tools.is_empty()) {
+    match first_failure.filter(|_| survey.tools.is_empty()) {
         Some(error) => Err(error),
-        None => Ok(findings),
+        None => Ok(survey),
     }
 }
 
 /// Each era gets a fresh process: some servers exit on the other era's opening, or refuse
 /// their own after it.
-fn open_in_any_era(
-    target: &mut Target,
-    chosen: Option<Era>,
-) -> anyhow::Result<(Value, Vec<Value>)> {
+fn open_in_any_era(site: &mut Site, chosen: Option<Era>) -> anyhow::Result<(Value, Vec<Value>)> {
     let mut first_failure = None;
     for era in chosen.map_or(vec![Era::Legacy, Era::Modern], |era| vec![era]) {
-        target.era = era;
-        let mut lab = Lab::new(target, &Mapping::default())?;
-        let opened = lab.server().map(|server| server.opened.clone().unwrap_or_default());
+        site.target.era = era;
+        let mut lab = Lab::new(site, &Mapping::default(), &[])?;
+        let opened = lab.server().map(|server| server.opened().cloned().unwrap_or_default());
         match opened {
             Ok(opened) => {
                 let tools = lab.server().and_then(|server| server.tools());
@@ -117,13 +116,11 @@ fn open_in_any_era(
 fn with_evidence(lab: &Lab, stop: &Stop) -> anyhow::Error {
     let evidence = lab.evidence();
     let mut message = stop.to_string();
-    if message.contains("HTTP 401") || message.contains("HTTP 403") {
+    if matches!(evidence.transcript.http_status, Some(401 | 403)) {
         message += "\nhint: give a token with --header 'Authorization: Bearer ...'";
     }
-    let last_heard =
-        evidence.exchange.iter().rfind(|line| line.starts_with('<') && !line.starts_with("< ("));
-    if let Some(line) = last_heard {
-        message += &format!("\nlast heard: {}", &line[2..]);
+    if let Some(line) = evidence.transcript.last_heard() {
+        message += &format!("\nlast heard: {line}");
     }
     if !evidence.stderr.is_empty() {
         message +=
@@ -135,14 +132,14 @@ fn with_evidence(lab: &Lab, stop: &Stop) -> anyhow::Error {
 /// The listed tools to try, each with what the adapter says of it, and whether all must work.
 fn candidates<'a>(
     target: &Target,
-    wishes: &Wishes,
+    choices: &UserChoices,
     listing: &'a [Value],
 ) -> anyhow::Result<(Vec<(&'a Value, Tool)>, bool)> {
     let names: Vec<&str> = listing.iter().filter_map(|tool| tool["name"].as_str()).collect();
     let offered = format!("it lists: {}", excerpt(&names.join(", "), 400));
     let given = &target.adapter.tools;
     let named = given.iter().map(|tool| &tool.name).filter(|name| !name.is_empty());
-    for name in wishes.tools.iter().chain(named) {
+    for name in choices.tools.iter().chain(named) {
         let nearest = did_you_mean(name, names.iter().copied());
         ensure!(
             names.contains(&name.as_str()),
@@ -161,10 +158,11 @@ fn candidates<'a>(
     let general = given.iter().find(|tool| tool.name.is_empty() && tool.arguments.is_none());
     let with_entry =
         |listed: &'a Value| (listed, entry_for(listed).or(general.cloned()).unwrap_or_default());
-    if !wishes.tools.is_empty() {
-        let wished =
-            listing.iter().filter(|listed| wishes.tools.iter().any(|name| listed["name"] == *name));
-        return Ok((wished.map(with_entry).collect(), true));
+    if !choices.tools.is_empty() {
+        let chosen = listing
+            .iter()
+            .filter(|listed| choices.tools.iter().any(|name| listed["name"] == *name));
+        return Ok((chosen.map(with_entry).collect(), true));
     }
     if given.len() > usize::from(general.is_some()) {
         let described: Vec<_> =

@@ -1,216 +1,152 @@
-//! A check's workbench: its own server, scratch folder and witness.
+//! All that a check may do. Each check has a lab, with its own folder and witness.
 //!
-//! `server` launches and opens, `calls` runs probes through the tool, `observe` judges what the
-//! witness saw, and `property` generates inputs.
+//! `commands` runs probes through the tool, and gives the values in `running` and `ran`.
+//! `settings` meets the check's needs, `own` handles a server that is the check's alone, `places`
+//! finds directories, and `property` generates inputs.
 
-mod calls;
-mod observe;
+mod call;
+mod commands;
+mod own;
+mod places;
 mod property;
-mod server;
+mod ran;
+mod running;
+mod settings;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::Value;
+use shellproof_probe::{PROBE_NAME, Step};
 
-pub use self::calls::{Call, ONE_AT_A_TIME, Running, Sent, refusal};
+pub use self::call::Call;
+pub use self::commands::ONE_AT_A_TIME;
+pub use self::own::OwnServer;
+pub use self::places::NO_ROOT;
 pub use self::property::Generation;
-pub use self::server::{Server, run_setup};
-use crate::adapter::{Form, Mapping, fill};
-use crate::bell::Bell;
-use crate::probe::{PROBE_NAME, Script, Step};
-use crate::scratch::{Folder, text_of};
-use crate::target::{Settings, Target};
-use crate::timing;
-use crate::verdict::{Checked, skip};
-use crate::witness::Witness;
+pub use self::ran::{Attempt, Ran, skip_if_policy};
+pub use self::running::{Running, Sent};
+pub use self::settings::{Control, NO_TIMEOUT, cap_near};
+use crate::adapter::Mapping;
+// What the lab hands out, so that a check imports nothing from below it.
+pub use crate::adapter::{Form, Outcome, Unit, leaves};
+use crate::base::bell::Bell;
+use crate::base::words::text_of;
+use crate::contract::{Checked, Need, timing};
+pub use crate::driver::supervisor::{Supervised, go_duration};
+use crate::driver::{Driver, Launcher, Site};
+use crate::server::{Evidence, Launched, Server, StdioKind, Target};
+use crate::witness::{Folder, Witness};
+pub use crate::witness::{Probe, SavedScript, Temporary, Tree};
 
-// Fields drop in this order: the probes end before their server, and the folder goes last.
+// Fields drop in this order: the probes end before their server.
 pub struct Lab<'a> {
-    pub witness: Witness,
-    server: Option<Server>,
-    pub folder: Folder,
-    pub target: &'a Target,
-    pub tool: Mapping,
-    /// Takes effect at the next launch.
-    pub settings: Settings,
-    pub bell: Bell,
-    pub generation: Generation,
-    /// Set while shrinking, when a hint of failure is enough.
-    hurried: bool,
-    scripts: usize,
-    /// What the last server left to show, once it has gone.
-    last_evidence: Evidence,
-    /// Something that the report should say although the check passed.
-    pub note: Option<String>,
-}
-
-#[derive(Clone, Default)]
-pub struct Evidence {
-    pub exchange: Vec<String>,
-    pub stderr: String,
+    witness: Witness,
+    launcher: Launcher<'a>,
+    driver: Driver,
+    site: &'a Site,
+    bell: Bell,
+    owns_server: bool,
+    timeout: Option<Duration>,
+    cap: Option<usize>,
+    generation: Generation,
+    note: Option<String>,
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(target: &'a Target, tool: &Mapping) -> Checked<Self> {
-        let (folder, bell) = (target.scratch.folder()?, Bell::default());
-        Ok(Self {
-            witness: Witness::listen(&folder.dir, bell.clone())?,
-            server: None,
-            folder,
-            target,
-            tool: tool.clone(),
-            settings: Settings::default(),
+    /// Its server will be launched as `needs` say. Whether they can be met is for the plan to ask.
+    pub fn new(site: &'a Site, tool: &Mapping, needs: &[Need]) -> Checked<Self> {
+        let bell = Bell::default();
+        let usual_timeout = tool.nearest_timeout(timing::long_timeout());
+        let launcher = Launcher::new(site, usual_timeout, bell.clone())?;
+        let mut lab = Self {
+            witness: Witness::listen(launcher.folder(), bell.clone())?,
+            driver: Driver::new(tool.clone(), text_of(&launcher.folder().outer)),
+            launcher,
+            site,
             bell,
+            owns_server: false,
+            timeout: None,
+            cap: None,
             generation: Generation::default(),
-            hurried: false,
-            scripts: 0,
-            last_evidence: Evidence::default(),
             note: None,
-        })
-    }
-
-    pub fn evidence(&self) -> Evidence {
-        self.server.as_ref().map_or_else(|| self.last_evidence.clone(), Server::evidence)
-    }
-
-    /// Saves `steps` for the probe, and returns the argument that names them.
-    pub fn script(&mut self, steps: &[Step]) -> Checked<String> {
-        self.scripts += 1;
-        let name = format!("s{}", self.scripts);
-        let script = Script {
-            lifetime: timing::probe_lifetime().max(timing::LONGEST_DEFAULT_TIMEOUT * 2),
-            steps: steps.to_vec(),
         };
-        let json = serde_json::to_vec(&script).map_err(std::io::Error::from)?;
-        self.folder.write(&name, &json)?;
-        Ok(name)
+        for need in needs {
+            lab.meet(*need)?;
+        }
+        Ok(lab)
+    }
+
+    pub fn target(&self) -> &'a Target {
+        &self.site.target
+    }
+
+    pub fn tool(&self) -> &Mapping {
+        self.driver.tool()
+    }
+
+    /// For inference, which learns the tool as it goes.
+    pub fn tool_mut(&mut self) -> &mut Mapping {
+        self.driver.tool_mut()
+    }
+
+    pub fn folder(&self) -> &Folder {
+        self.launcher.folder()
+    }
+
+    /// For measuring, which launches and reads as a check does, but has a client of its own.
+    pub fn parts(&self) -> (&Launcher<'a>, &Driver) {
+        (&self.launcher, &self.driver)
+    }
+
+    /// It rings for whatever the server or a probe says or does.
+    pub fn bell(&self) -> &Bell {
+        &self.bell
+    }
+
+    /// The open server, launched now if need be.
+    pub fn server(&mut self) -> Checked<&Server> {
+        Ok(self.launcher.open()?)
+    }
+
+    /// Ends the server, so that the next call has a new one.
+    pub fn dismiss_server(&mut self) {
+        self.launcher.dismiss();
     }
 
     /// The probe as a command names it.
     pub fn probe(&self) -> String {
-        if self.tool.arguments.probe_by_name {
+        if self.tool().arguments.probe_by_name {
             PROBE_NAME.into()
         } else {
-            text_of(&self.folder.probe())
+            text_of(&self.folder().probe())
         }
     }
 
-    /// What a server may echo without meaning anything by it.
-    pub fn own_words(&self) -> String {
-        text_of(&self.folder.outer)
+    /// For a probe that is not a call's own, such as the far end of a pipeline.
+    pub fn script(&mut self, steps: &[Step]) -> Checked<SavedScript> {
+        Ok(self.witness.save(self.launcher.folder(), steps)?)
     }
 
-    /// The placeholders that stand for this check's folder.
-    pub fn variables(&self) -> BTreeMap<String, Value> {
-        let dir = self.settings.dir.clone().unwrap_or_else(|| text_of(&self.folder.dir));
-        BTreeMap::from([
-            ("dir".into(), dir.into()),
-            ("probe".into(), text_of(&self.folder.probe()).into()),
-        ])
+    /// Starts a probe that has nothing to do with the server. It ends with the returned value.
+    pub fn start_unrelated(&self, script: &SavedScript) -> Checked<Launched> {
+        let argv = [text_of(&self.folder().probe()), script.to_string()];
+        let keepers = &self.target().keepers;
+        Ok(Launched::start(keepers, &argv, &[], StdioKind::Pipes, &self.bell)?.0)
     }
 
-    pub fn can_time_out(&self) -> bool {
-        self.tool.arguments.timeout.is_some() || self.target.can_set("timeout")
+    pub fn end_all_probes(&self) {
+        self.witness.end_all();
     }
 
-    /// Arranges for a timeout of about `wanted`, and returns the one that calls should ask for.
-    pub fn timeout(&mut self, wanted: Duration) -> Checked<Duration> {
-        let timeout = self.tool.nearest_timeout(wanted);
-        if !self.can_time_out() {
-            return skip(
-                "no way to set a timeout: no such argument, and no {timeout} or {config} at launch",
-            );
-        }
-        if self.tool.arguments.timeout.is_none() && self.settings.timeout != Some(timeout) {
-            self.settings.timeout = Some(timeout);
-            self.dismiss();
-        }
-        Ok(timeout)
+    /// Something that the report should say although the check passed.
+    pub fn note(&mut self, note: impl Into<String>) {
+        self.note = Some(note.into());
     }
 
-    pub fn short_timeout(&mut self) -> Checked<Duration> {
-        self.timeout(timing::short_timeout())
+    pub fn take_note(&mut self) -> Option<String> {
+        self.note.take()
     }
 
-    /// For a check that will want a short timeout later, from the same server.
-    pub fn short_timeout_at_launch(&mut self) {
-        let _ = self.short_timeout();
-    }
-
-    pub fn can_set_cap(&self) -> bool {
-        self.tool.arguments.cap.is_some() || self.target.can_set("max_output_bytes")
-    }
-
-    /// Arranges for a cap of about `wanted` if one can be set, and returns the cap in force.
-    pub fn cap(&mut self, wanted: usize) -> Option<usize> {
-        let limits = &self.tool.limits;
-        if !self.can_set_cap() {
-            return limits.default_cap.or(limits.observed_cap);
-        }
-        let cap = wanted.min(limits.max_cap.unwrap_or(usize::MAX)).max(limits.min_cap.unwrap_or(1));
-        if self.tool.arguments.cap.is_none() && self.settings.cap != Some(cap) {
-            self.settings.cap = Some(cap);
-            self.dismiss();
-        }
-        Some(cap)
-    }
-
-    /// Skips unless the tool has the argument that `field` picks.
-    pub fn needs(
-        &self,
-        what: &str,
-        field: fn(&crate::adapter::Arguments) -> &Option<String>,
-    ) -> Checked {
-        match field(&self.tool.arguments) {
-            Some(_) => Ok(()),
-            None => skip(format!("the tool has no {what} argument")),
-        }
-    }
-
-    pub fn needs_stdin(&self) -> Checked {
-        self.needs("stdin", |arguments| &arguments.stdin)
-    }
-
-    pub fn needs_argv(&self) -> Checked {
-        match self.tool.arguments.form {
-            Form::Argv | Form::Program => Ok(()),
-            Form::Shell | Form::Words => {
-                skip("the tool takes a command line, not an argument list")
-            }
-        }
-    }
-
-    pub fn needs_launch(&self) -> Checked {
-        if self.target.launches() {
-            Ok(())
-        } else {
-            skip("needs a server that shellproof launches")
-        }
-    }
-
-    pub fn needs_stdio(&self) -> Checked {
-        if self.target.url.is_none() { Ok(()) } else { skip("only makes sense on stdio") }
-    }
-
-    /// A folder where commands may start: the root, or else one that the server accepts.
-    pub fn needs_directory(&mut self) -> Checked<PathBuf> {
-        self.needs("directory", |arguments| &arguments.directory)?;
-        self.needs_root().or_else(|no_root| {
-            let folder = self.folder.dir.join("elsewhere");
-            std::fs::create_dir_all(&folder)?;
-            let (_, leader) = self.attempt(Call::new([]).directory(&folder))?;
-            leader.map(|_| folder).ok_or(no_root)
-        })
-    }
-
-    pub fn needs_root(&self) -> Checked<PathBuf> {
-        self.needs("directory", |arguments| &arguments.directory)?;
-        let root = self.target.root(self.tool.arguments.probe_by_name);
-        match root.and_then(|root| fill(&root.into(), &self.variables())) {
-            Some(Value::String(root)) => Ok(std::path::absolute(root)?),
-            _ => skip("no known root: launch with {config} or {dir}, or give `root` in an adapter"),
-        }
+    pub fn evidence(&self) -> Evidence {
+        self.launcher.evidence()
     }
 }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Lab;
-use crate::verdict::{Basis, Breach, Checked, Stop, undecided};
-use crate::{bell, timing};
+use crate::base::interrupt::interrupted;
+use crate::contract::{Basis, Breach, Checked, Stop, timing, undecided};
 
 #[derive(Clone, Default)]
 pub struct Generation {
@@ -22,6 +22,14 @@ pub struct Generation {
 }
 
 impl Lab<'_> {
+    pub fn generating(self, generation: Generation) -> Self {
+        Self { generation, ..self }
+    }
+
+    pub fn wants_slow_cases(&self) -> bool {
+        self.generation.slow
+    }
+
     /// For a property whose cases take `factor` times as long as most.
     pub fn fewer_cases(&mut self, factor: usize) {
         self.generation.cases = self.generation.cases.div_ceil(factor);
@@ -47,8 +55,9 @@ impl Lab<'_> {
         let random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed);
         let mut runner = TestRunner::new_with_rng(Config::default(), random);
         let mut edges = edges.into_iter();
-        let (mut passed, mut skipped) = (0, Vec::new());
-        for index in (0..).take_while(|_| !bell::interrupted()) {
+        let mut passed = 0;
+        let mut skipped = Vec::new();
+        for index in (0..).take_while(|_| !interrupted()) {
             let tree = (index < self.generation.cases).then(|| strategy.new_tree(&mut runner));
             let tree = tree.transpose().map_err(undecided)?;
             let Some(case) = tree.as_ref().map(ValueTree::current).or_else(|| edges.next()) else {
@@ -85,36 +94,36 @@ impl Lab<'_> {
         first: Box<Breach>,
         test: &mut impl FnMut(&mut Self, &T) -> Checked,
     ) -> Stop {
-        let (first, evidence) = (with_case(Stop::Breach(first), &tree.current()), self.evidence());
+        let first = with_case(Stop::Breach(first), &tree.current());
+        let evidence = self.evidence();
         let deadline = Instant::now() + timing::shrinking();
         let mut fails = |lab: &mut Self, case: &T| {
             lab.witness.end_all();
-            // A new server only where the last case left this one unfit.
-            if lab.server.as_ref().is_some_and(|server| !server.client.inbox.is_idle()) {
-                lab.dismiss();
-            }
+            lab.launcher.dismiss_if_unfit();
             test(lab, case)
                 .err()
                 .filter(|stop| matches!(stop, Stop::Breach(b) if b.basis == Basis::Fact))
         };
-        let (mut smallest, mut moved) = (None, tree.simplify());
-        self.hurried = true;
-        while moved && Instant::now() < deadline && !bell::interrupted() {
-            moved = match fails(self, &tree.current()) {
-                Some(_) => {
-                    smallest = Some(tree.current());
-                    tree.simplify()
-                }
-                None => tree.complicate(),
-            };
+        let mut smallest = None;
+        let mut moved = tree.simplify();
+        self.witness.hurry(true);
+        while moved && Instant::now() < deadline && !interrupted() {
+            if fails(self, &tree.current()).is_some() {
+                smallest = Some(tree.current());
+                moved = tree.simplify();
+            } else {
+                moved = tree.complicate();
+            }
         }
-        self.hurried = false;
-        self.dismiss();
-        smallest.and_then(|case| Some(with_case(fails(self, &case)?, &case))).unwrap_or_else(|| {
-            self.dismiss();
-            self.last_evidence = evidence;
-            first
-        })
+        self.witness.hurry(false);
+        self.launcher.dismiss();
+        if let Some(case) = smallest
+            && let Some(confirmed) = fails(self, &case)
+        {
+            return with_case(confirmed, &case);
+        }
+        self.launcher.dismiss_showing(evidence);
+        first
     }
 }
 

@@ -1,7 +1,8 @@
 //! Annotations for GitHub Actions.
 
-use super::{Report, Verdict};
-use crate::text::inert;
+use super::Report;
+use crate::base::inert::inert;
+use crate::contract::Verdict;
 
 pub fn annotations(report: &Report) -> String {
     let rows = report.checks.iter().filter(|row| row.is_news()).map(|row| {

@@ -1,8 +1,8 @@
 //! The matrix as one self-contained page. A cell opens its evidence, with no script.
 
-use super::Row;
+use super::Judgement;
 use super::matrix::{Column, Matrix};
-use crate::text::inert;
+use crate::base::inert::inert;
 
 fn text(raw: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
@@ -11,7 +11,8 @@ fn text(raw: &str) -> String {
 
 pub fn render(Matrix { columns, areas }: &Matrix) -> String {
     let heading = |column: &Column| {
-        let (server, tool) = (&column.report.server, text(column.tool));
+        let server = &column.report.server;
+        let tool = text(column.tool);
         format!(
             "<th scope=col>{}<small>{} · {tool}</small></th>",
             text(&server.name),
@@ -19,14 +20,17 @@ pub fn render(Matrix { columns, areas }: &Matrix) -> String {
         )
     };
     let card = |column: &Column| {
-        let (title, tool, run) =
-            (text(&column.report.title()), text(column.tool), text(&column.report.provenance()));
+        let title = text(&column.report.title());
+        let tool = text(column.tool);
+        let run = text(&column.report.provenance());
         format!(
             "<li><b>{title}</b> <code>{tool}</code><p>{}</p><small>{run}</small></li>\n",
             column.summary()
         )
     };
-    let (mut body, mut panels, mut cells) = (String::new(), String::new(), 0);
+    let mut body = String::new();
+    let mut panels = String::new();
+    let mut cells = 0;
     for (area, checks) in areas {
         body += &format!(
             "<tr class=area><th scope=rowgroup>{}</th><td colspan={}></td></tr>\n",
@@ -70,7 +74,7 @@ pub fn render(Matrix { columns, areas }: &Matrix) -> String {
     )
 }
 
-fn panel(number: usize, column: &Column, row: &Row) -> String {
+fn panel(number: usize, column: &Column, row: &Judgement) -> String {
     let part = |(label, content): (&str, String)| {
         format!("<dt>{label}</dt><dd class={label}>{}</dd>", text(&content))
     };

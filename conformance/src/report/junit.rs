@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Report, Row, Verdict};
-use crate::checks::area_of;
-use crate::text::one_line;
+use super::{Judgement, Report};
+use crate::base::inert::one_line;
+use crate::contract::{Verdict, area_of};
 
 pub fn render(report: &Report) -> anyhow::Result<String> {
     let mut junit = quick_junit::Report::new(one_line(&format!("shellproof: {}", report.title())));
@@ -43,7 +43,7 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
 }
 
 /// A case fails exactly when it fails the run.
-fn case(report: &Report, row: &Row) -> TestCase {
+fn case(report: &Report, row: &Judgement) -> TestCase {
     let (mut status, message) = match (row.verdict, &row.expected_failure) {
         (Verdict::Pass, _) => (TestCaseStatus::success(), String::new()),
         (Verdict::Error, _) => (TestCaseStatus::non_success(NonSuccessKind::Error), row.gist()),

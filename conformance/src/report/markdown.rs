@@ -1,9 +1,10 @@
 //! Markdown: one run's job summary, and the matrix of several.
 
 use super::matrix::Matrix;
-use super::{Report, Summary, Verdict};
-use crate::checks::area_of;
-use crate::text::{one_line, regex};
+use super::{Report, Summary};
+use crate::base::inert::one_line;
+use crate::base::regex;
+use crate::contract::{Verdict, area_of};
 
 /// GitHub drops a job summary of more than 1 MiB.
 const ROOM_FOR_EVIDENCE: usize = 900 << 10;

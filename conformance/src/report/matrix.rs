@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Report, Row, Summary};
-use crate::checks::area_of;
+use super::{Judgement, Report, Summary};
+use crate::contract::area_of;
 
 /// One tool of one run.
 pub struct Column<'a> {
     pub report: &'a Report,
     pub tool: &'a str,
-    pub rows: HashMap<&'a str, &'a Row>,
+    pub rows: HashMap<&'a str, &'a Judgement>,
 }
 
 impl Column<'_> {
@@ -21,12 +21,15 @@ impl Column<'_> {
 pub struct Matrix<'a> {
     pub columns: Vec<Column<'a>>,
     /// Each area, with one row that stands for each of its checks.
-    pub areas: Vec<(&'a str, Vec<&'a Row>)>,
+    pub areas: Vec<(&'a str, Vec<&'a Judgement>)>,
 }
 
 impl<'a> Matrix<'a> {
-    pub fn of(reports: &'a [Report]) -> Self {
-        let (mut columns, mut checks, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    /// `known` has the ids of the contract's rows, in order.
+    pub fn of(reports: &'a [Report], known: &[String]) -> Self {
+        let mut columns = Vec::new();
+        let mut checks = Vec::new();
+        let mut seen = HashSet::new();
         for report in reports {
             let mut places = HashMap::new();
             for row in &report.checks {
@@ -39,10 +42,9 @@ impl<'a> Matrix<'a> {
             }
         }
         // The contract's order, whichever checks each run had; unknown ones follow their area.
-        let known = crate::checks::all();
-        checks.sort_by_cached_key(|row: &&Row| {
+        checks.sort_by_cached_key(|row: &&Judgement| {
             let place = |wanted: &dyn Fn(&str) -> bool| {
-                known.iter().position(|check| wanted(&check.id)).unwrap_or(usize::MAX)
+                known.iter().position(|id| wanted(id)).unwrap_or(usize::MAX)
             };
             (
                 place(&|id| area_of(id) == area_of(&row.id)),

@@ -2,9 +2,11 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Report, Row, Summary, Verdict};
-use crate::checks::area_of;
-use crate::text::{excerpt, one_line};
+use super::judgement::EXCHANGE;
+use super::{Judgement, Report, Summary};
+use crate::base::excerpt::excerpt;
+use crate::base::inert::one_line;
+use crate::contract::{Verdict, area_of};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -51,10 +53,8 @@ pub fn body(report: &Report) -> String {
         page += &remarks(report, area);
     }
     for stale in &report.stale_expectations {
-        let (style, entry) = (
-            colour(Verdict::Fail),
-            one_line(&format!("{} ({}): {}", stale.id, stale.place, stale.problem)),
-        );
+        let style = colour(Verdict::Fail);
+        let entry = one_line(&format!("{} ({}): {}", stale.id, stale.place, stale.problem));
         page += &format!(
             "\n{style}STALE{style:#} {entry}\n      remove the entry, or run with --update-expected\n"
         );
@@ -62,23 +62,20 @@ pub fn body(report: &Report) -> String {
     let is_fine = report.breaches().next().is_none()
         && report.stale_expectations.is_empty()
         && report.summary.error == 0;
-    let (style, seconds) = (
-        colour(if is_fine { Verdict::Pass } else { Verdict::Fail }),
-        report.duration_ms as f64 / 1000.0,
-    );
+    let style = colour(if is_fine { Verdict::Pass } else { Verdict::Fail });
+    let seconds = report.duration_ms as f64 / 1000.0;
     let verdict = format!("{} {}", one_line(&report.title()), report.conclusion());
     page + &format!("\nResult: {style}{verdict}{style:#}: {} in {seconds:.1} s\n", report.summary)
 }
 
-fn in_full(row: &Row) -> String {
-    let (style, verdict) = (colour(row.verdict), row.verdict.to_string().to_uppercase());
+fn in_full(row: &Judgement) -> String {
+    let style = colour(row.verdict);
+    let verdict = row.verdict.to_string().to_uppercase();
     let mut page =
         format!("\n{style}{verdict}{style:#} {BOLD}{}{BOLD:#} [{}]\n", row.id, one_line(&row.tool));
     for (label, text) in row.evidence() {
         let lines: Vec<String> = match label {
-            "exchange" => {
-                row.exchange[row.exchange.len().saturating_sub(EXCHANGE_LINES)..].to_vec()
-            }
+            EXCHANGE => row.exchange[row.exchange.len().saturating_sub(EXCHANGE_LINES)..].to_vec(),
             _ => text.lines().map(String::from).collect(),
         };
         // The bar keeps a server's line from passing for one of ours, or for a CI command.
@@ -90,8 +87,8 @@ fn in_full(row: &Row) -> String {
 }
 
 /// A line for everything but a plain pass, with rows that say the same thing joined.
-fn remarks(report: &Report, area: &[Row]) -> String {
-    let mut groups: Vec<((Verdict, String), Vec<&Row>)> = Vec::new();
+fn remarks(report: &Report, area: &[Judgement]) -> String {
+    let mut groups: Vec<((Verdict, String), Vec<&Judgement>)> = Vec::new();
     for row in area {
         let remark = match (row.verdict, &row.expected_failure, &row.note) {
             (Verdict::Pass, _, None) => continue,
@@ -106,8 +103,8 @@ fn remarks(report: &Report, area: &[Row]) -> String {
             None => groups.push((key, vec![row])),
         }
     }
-    let line = |((verdict, remark), rows): &((Verdict, String), Vec<&Row>)| {
-        let name = |same: &[&Row]| {
+    let line = |((verdict, remark), rows): &((Verdict, String), Vec<&Judgement>)| {
+        let name = |same: &[&Judgement]| {
             let name = same[0].id.split_once('/').map_or(&*same[0].id, |(_, name)| name);
             let tools: Vec<&str> = same.iter().map(|row| row.tool.as_str()).collect();
             if tools.len() == report.tools.len() {

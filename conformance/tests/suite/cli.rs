@@ -160,6 +160,12 @@ fn bench_reports_ratios_and_refuses_to_time_errors() {
             "{figure}: {results}"
         );
     }
+    let table = finish(&mut against_flawed("bench --calls 5", "")).exits(0).stdout;
+    let median = table.lines().find_map(|line| line.strip_prefix("round trip, median (ms)"));
+    let cells: Vec<f64> = median.unwrap().split_whitespace().flat_map(str::parse).collect();
+    let [server, floor, ratio] = cells[..] else { panic!("{table}") };
+    // The cells are rounded.
+    assert!((server / floor / ratio - 1.0).abs() < 0.05, "{table}");
     finish(&mut against_flawed("bench --calls 50", "--flaw fails-after-thirty-calls"))
         .exits(2)
         .says("a call went wrong");

@@ -133,7 +133,7 @@ fn a_bad_adapter_is_refused_with_its_line_and_key() {
     let cases = [
         (
             "tools:\n  - promisses: []\n".to_owned(),
-            ":2: tools[0].promisses: unknown \"promisses\"; did you mean promises?",
+            ":2: tools[0].promisses: unknown key; did you mean promises?",
         ),
         ("tools:\n  - promises: [exec/duraton]\n".into(), "did you mean exec/duration?"),
         (

@@ -2,10 +2,12 @@
 
 mod cleanup;
 mod cli;
+mod controls;
 mod expectations;
-mod flaws;
 mod harm;
 mod inference;
 mod reports;
+mod structure;
+#[path = "../support/mod.rs"]
 mod support;
 mod trouble;

@@ -98,13 +98,15 @@ impl Audit {
 
 impl CallRecord<'_> {
     pub async fn refused(&self, summary: &Summary, code: &str) {
-        let (argv, cwd) = (summary.argv.as_ref().ok(), summary.cwd.as_ref().ok());
+        let argv = summary.argv.as_ref().ok();
+        let cwd = summary.cwd.as_ref().ok();
         let line = json!({"event": "refused", "argv": argv, "cwd": cwd, "outcome": code});
         let _ = self.write(line).await;
     }
 
     pub async fn starting(&self, summary: &Summary) -> io::Result<()> {
-        let (argv, cwd) = (summary.argv.as_ref().ok(), summary.cwd.as_ref().ok());
+        let argv = summary.argv.as_ref().ok();
+        let cwd = summary.cwd.as_ref().ok();
         self.write(json!({"event": "start", "argv": argv, "cwd": cwd})).await
     }
 
@@ -149,7 +151,8 @@ impl RefusalBudget {
     /// If a line may be written, how many were left out before it.
     fn spend(&mut self) -> Option<u64> {
         if self.since.elapsed() >= WINDOW {
-            (self.since, self.written) = (Instant::now(), 0);
+            self.since = Instant::now();
+            self.written = 0;
         }
         if self.written == HTTP_REFUSALS_PER_WINDOW {
             self.skipped += 1;

@@ -9,6 +9,7 @@ mod environment;
 mod failure;
 mod fleet;
 mod http;
+mod server_id;
 mod service;
 mod token;
 mod tools;
@@ -20,13 +21,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use clap::Parser;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Backlog, listen};
-use shellproof_common::log;
+use shellproof_common::{log, startup};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::Targets;
 
 use crate::audit::Audit;
@@ -41,7 +39,7 @@ const WANTED_DESCRIPTORS: u64 = 10_240;
 /// A bearer token is always required: set SHELLPROOF_TOKEN, or name token files in the config.
 #[derive(Parser)]
 #[command(name = "shellproof-gateway", version)]
-struct Arguments {
+struct Flags {
     /// Where to listen, such as 127.0.0.1:8080; port 0 picks a free one
     #[arg(long, value_name = "ADDR", required_unless_present = "check")]
     listen: Option<String>,
@@ -58,7 +56,7 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let token = environment::take_token();
-    match start(Arguments::parse(), token) {
+    match start(Flags::parse(), token) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("shellproof-gateway: {error:#}");
@@ -67,18 +65,16 @@ fn main() -> ExitCode {
     }
 }
 
-fn start(arguments: Arguments, token: Option<OsString>) -> anyhow::Result<()> {
-    let config = Config::load(arguments.config.as_deref(), arguments.server, token)?;
-    let Some(address) = arguments.listen.filter(|_| !arguments.check) else {
+fn start(flags: Flags, token: Option<OsString>) -> anyhow::Result<()> {
+    let config = Config::load(flags.config.as_deref(), flags.server, token)?;
+    let Some(address) = flags.listen.filter(|_| !flags.check) else {
         println!("ok: servers: {}, tokens: {}", config.servers.len(), config.tokens.len());
         return Ok(());
     };
 
     // A supervisor may start us with signals blocked, and with room for only 1024 descriptors.
     SigSet::empty().thread_set_mask()?;
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(WANTED_DESCRIPTORS).min(hard), hard);
-    }
+    startup::raise_descriptor_limit(WANTED_DESCRIPTORS);
     // `RUST_LOG` has no say: rmcp's own traces hold whole requests, with their env and stdin.
     log::install(Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::INFO));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -90,15 +86,8 @@ fn start(arguments: Arguments, token: Option<OsString>) -> anyhow::Result<()> {
 }
 
 async fn serve(address: &str, config: Config) -> anyhow::Result<()> {
-    let shutdown = CancellationToken::new();
     // SIGHUP is left alone, so that nohup works.
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            shutdown.cancel();
-        });
-    }
+    let shutdown = startup::shutdown_on(&[Signal::SIGINT, Signal::SIGTERM])?;
 
     let Config { servers, tokens, audit_log, allowed } = config;
     let audit = Arc::new(Audit::open(audit_log)?);

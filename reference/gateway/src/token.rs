@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::ensure;
 use subtle::ConstantTimeEq;
 
-use crate::config::ServerId;
+use crate::server_id::ServerId;
 
 const MAX_TOKEN_BYTES: usize = 512;
 const ADVISED_TOKEN_BYTES: usize = 16;
@@ -46,10 +46,10 @@ impl Token {
 
     /// A short token counts only as the whole text, since it could be part of any by chance.
     pub fn appears_in(&self, text: &[u8]) -> bool {
-        match self.is_short() {
-            true => text == self.secret,
-            false => text.windows(self.secret.len()).any(|part| part == self.secret),
+        if self.is_short() {
+            return text == self.secret;
         }
+        text.windows(self.secret.len()).any(|part| part == self.secret)
     }
 }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::net::ToSocketAddrs;
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::net::TcpStream;
@@ -11,10 +12,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, info};
 
-use crate::call::{self, Command, Output, Started};
 use crate::config::{Before, Healthcheck};
+use crate::job::{Cause, Command, Destination, Job, Root};
 use crate::process::{Engine, Exit};
-use crate::root::Root;
 
 /// Starts every command at once. The returned token fires when tool calls may run.
 pub fn start(
@@ -75,24 +75,20 @@ async fn run_once(
     let argv = ["/bin/sh", "-c", command].map(String::from);
     let env = std::env::vars_os().collect();
     let directory = root.enter(None).map_err(io::Error::other)?;
-    let command = Command { argv: &argv, env: &env, directory: directory.as_fd(), stdin: &[] };
-    let Started { mut session, stdout, stderr, .. } = call::start(engine, &command)?;
-    tokio::spawn(forward(stdout));
-    tokio::spawn(forward(stderr));
-    let exit = shutdown.run_until_cancelled(session.exited()).await;
-    session.sweep().await;
-    Ok(exit)
-}
-
-async fn forward(output: Output) {
-    let mut bytes = Vec::new();
-    while output.next(|read| bytes.extend_from_slice(read)).await {
-        shellproof_common::log::forward(std::mem::take(&mut bytes)).await;
-    }
+    let command = Command {
+        argv: &argv,
+        env: &env,
+        directory: directory.as_fd(),
+        stdin: Vec::new(),
+        output: Destination::Log,
+    };
+    let finished = Job::start(engine, command)?.wait(Duration::MAX, shutdown.cancelled()).await;
+    Ok(finished.exit.filter(|_| finished.cause == Cause::OwnExit))
 }
 
 async fn await_health(check: Healthcheck, shutdown: CancellationToken) {
-    let (tcp, interval) = (check.tcp.0.as_str(), check.interval());
+    let tcp = check.tcp.0.as_str();
+    let interval = check.interval();
     let dial = async {
         loop {
             match timeout(interval, connect(tcp)).await.unwrap_or_else(|late| Err(late.into())) {

@@ -1,17 +1,14 @@
 //! A minimal MCP server that runs commands and leaves nothing behind.
 //!
-//! Read it top down: `service` answers MCP, `tools` turns the two dialects into one request,
-//! `call` runs it, and `process` owns everything that was started.
+//! Read it top down: `mcp` answers the host, `tools` turns the two dialects into one request,
+//! `job` runs it, and `process` owns everything that was started.
 
 mod before;
-mod call;
-mod capture;
 mod config;
+mod job;
+mod mcp;
 mod process;
-mod root;
-mod service;
 mod tools;
-mod transport;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -21,22 +18,24 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Parser;
 use rmcp::ServiceExt;
-use shellproof_common::log;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use shellproof_common::exec::MAX_CALLS_IN_FLIGHT;
+use shellproof_common::{log, startup};
 use tracing_subscriber::filter::Targets;
 
-use crate::config::Config;
+use crate::config::{Config, MAX_BEFORE_COMMANDS};
+use crate::job::Root;
+use crate::mcp::{Shell, transport};
 use crate::process::{Engine, Guardian};
-use crate::root::Root;
 
+/// A job lets go of its session only after it is reported, when the next may already have begun.
+const MAX_SESSIONS: usize = 2 * (MAX_CALLS_IN_FLIGHT + MAX_BEFORE_COMMANDS);
 /// How long the last replies may wait for a host that has stopped reading.
 const FINAL_FLUSH: Duration = Duration::from_millis(500);
 
 /// An MCP server on stdio that runs commands, with timeouts, output caps and process reaping.
 #[derive(Parser)]
 #[command(name = "shellproof-server", version)]
-struct Arguments {
+struct Flags {
     /// A YAML or JSON config file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -53,7 +52,7 @@ struct Arguments {
 /// It forks and takes over signals and child processes, so call it from `main`, once, before
 /// any thread has been started.
 pub fn main(command_line: impl IntoIterator<Item = OsString>) -> ExitCode {
-    match start(Arguments::parse_from(command_line)) {
+    match start(Flags::parse_from(command_line)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("shellproof-server: {error:#}");
@@ -62,25 +61,25 @@ pub fn main(command_line: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
 }
 
-fn start(arguments: Arguments) -> anyhow::Result<()> {
-    let config = match &arguments.config {
+fn start(flags: Flags) -> anyhow::Result<()> {
+    let config = match &flags.config {
         Some(path) => Config::load(path)?,
         None => Config::default(),
     };
-    let root = match (&arguments.working_dir, &config.connect.working_dir) {
+    let root = match (&flags.working_dir, &config.connect.working_dir) {
         (Some(directory), _) => Root::open(directory).context("--working-dir")?,
         (None, Some(directory)) => {
             Root::open(directory).context(config.connect.working_dir_place.clone())?
         }
         (None, None) => Root::open(".".as_ref()).context("the launch directory")?,
     };
-    if arguments.check {
+    if flags.check {
         println!("ok: commands start in {}", root.path().display());
         return Ok(());
     }
 
     process::prepare_this_process();
-    let guardian = Guardian::start().context("cannot start the guardian process")?;
+    let guardian = Guardian::start(MAX_SESSIONS).context("cannot start the guardian process")?;
     let chosen = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
     log::install(
         chosen.unwrap_or(Targets::new().with_target("shellproof_server", tracing::Level::INFO)),
@@ -104,19 +103,11 @@ fn start(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 async fn serve(config: Config, root: Root, guardian: Guardian) -> anyhow::Result<()> {
-    let shutdown = CancellationToken::new();
-    for kind in process::SHUTDOWN_SIGNALS.map(|signal| SignalKind::from_raw(signal as i32)) {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            shutdown.cancel();
-        });
-    }
-
+    let shutdown = startup::shutdown_on(&process::SHUTDOWN_SIGNALS)?;
     let engine = Engine::start(guardian)?;
     let (transport, writer) = transport::stdio(shutdown.clone())?;
     let backlog = transport.backlog();
-    let service = service::Shell::start(config, root, engine.clone(), backlog, shutdown.clone());
+    let service = Shell::start(config, root, engine.clone(), backlog, shutdown.clone());
     let serving = tokio::spawn({
         let shutdown = shutdown.clone().drop_guard();
         async move {

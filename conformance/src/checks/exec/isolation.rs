@@ -1,7 +1,7 @@
 //! A command inherits nothing from the server that it should not.
 
 use crate::checks::prelude::*;
-use crate::launch::Plumbing;
+use crate::lab::ONE_AT_A_TIME;
 
 pub const ROWS: &[Row] =
     &[NO_TERMINAL, NO_HOST_TERMINAL, GROUP_SIGNAL, DEFAULT_SIGNALS, NO_EXTRA_DESCRIPTORS];
@@ -10,6 +10,7 @@ const NO_TERMINAL: Row = Row {
     id: "exec/no-terminal",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "No standard stream is a terminal.",
     why: "On a terminal, programs start pagers, prompt and print escape codes.",
     fix: "Use pipes, not a pseudo-terminal.",
@@ -17,7 +18,7 @@ const NO_TERMINAL: Row = Row {
 };
 
 fn no_terminal(lab: &mut Lab) -> Checked {
-    let (_, leader) = lab.observe(Call::new([]))?;
+    let leader = lab.run(Call::new([]))?.leader;
     require(
         leader.facts.terminals.is_empty(),
         "no terminal",
@@ -29,6 +30,7 @@ const NO_HOST_TERMINAL: Row = Row {
     id: "exec/no-host-terminal",
     level: Should,
     tags: &[],
+    needs: &[Need::OwnServer, Need::Terminal],
     requirement: "`/dev/tty` cannot be opened, even when the server has a controlling terminal.",
     why: "sudo, ssh and git prompt on `/dev/tty`, straight into the host's own screen.",
     fix: "Start each command in a new session.",
@@ -36,9 +38,7 @@ const NO_HOST_TERMINAL: Row = Row {
 };
 
 fn no_host_terminal(lab: &mut Lab) -> Checked {
-    lab.needs_launch()?;
-    lab.settings.plumbing = Plumbing::Terminal;
-    let (_, leader) = lab.observe(Call::new([]))?;
+    let leader = lab.run(Call::new([]))?.leader;
     require(!leader.facts.opens_tty, "/dev/tty cannot be opened", "it opened")
 }
 
@@ -46,6 +46,7 @@ const GROUP_SIGNAL: Row = Row {
     id: "exec/group-signal",
     level: Should,
     tags: &[],
+    needs: &[Need::OwnServer],
     requirement: "`kill 0` in a command reaches neither the server nor another call.",
     why: "`trap 'kill 0' EXIT` is a common line in scripts.",
     fix: "Start each command in a new session or process group.",
@@ -53,29 +54,26 @@ const GROUP_SIGNAL: Row = Row {
 };
 
 fn group_signal(lab: &mut Lab) -> Checked {
-    // In a server that we did not isolate, the signal could reach anything.
-    lab.needs_launch()?;
     let other = lab.start(Call::new([Hold, out()]))?;
     let killer = Call::new([Ignore(libc::SIGTERM), Hold, KillGroup]).replacing_shell();
     // In a server that takes one call at a time, `start_beside` would let it go on unexamined.
     let sent = lab.send(killer)?;
-    let beside = lab.await_start(&sent, timing::promptly() + timing::overtime())?;
+    let beside = sent.await_start(timing::promptly() + timing::overtime())?;
     if beside.is_none() {
-        lab.end_tree(&other);
-        lab.note = Some(crate::lab::ONE_AT_A_TIME.into());
+        other.tree().go_on();
+        lab.note(ONE_AT_A_TIME);
     }
-    let killer = lab.started(&sent)?;
-    if !lab.owns_group_of(&killer.leader) {
+    let killer = sent.started()?;
+    if !lab.own_server()?.owns_group_of(&killer.leader) {
         return skip("the command runs in a process group that shellproof did not start");
     }
     killer.leader.go_on(0);
-    lab.finish(&killer)?;
+    killer.finish()?;
     if beside.is_some() {
-        let other = std::slice::from_ref(&other.leader);
-        lab.alive_after(timing::moment(), other, "`kill 0` in another call")?;
+        other.leader.alone().alive_after(timing::moment(), "`kill 0` in another call")?;
     }
     other.leader.go_on(0);
-    lab.finish(&other)?;
+    other.finish()?;
     pause(timing::moment());
     lab.carries_on("`kill 0` in a command")
 }
@@ -84,6 +82,7 @@ const DEFAULT_SIGNALS: Row = Row {
     id: "exec/default-signals",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "The command starts with none of signals 1 to 31 blocked or ignored.",
     why: "With SIGPIPE ignored `yes | head` prints errors, and with SIGTERM blocked nothing \
           ends gracefully.",
@@ -92,7 +91,7 @@ const DEFAULT_SIGNALS: Row = Row {
 };
 
 fn default_signals(lab: &mut Lab) -> Checked {
-    let (_, leader) = lab.observe(Call::new([]).replacing_shell())?;
+    let leader = lab.run(Call::new([]).replacing_shell())?.leader;
     require(
         leader.facts.disturbed_signals.is_empty(),
         "default signals",
@@ -104,6 +103,7 @@ const NO_EXTRA_DESCRIPTORS: Row = Row {
     id: "exec/no-extra-descriptors",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "The command inherits only descriptors 0, 1 and 2.",
     why: "A leaked pipe keeps another call, or the host, from ever seeing EOF.",
     fix: "Open every descriptor with close-on-exec.",
@@ -111,7 +111,7 @@ const NO_EXTRA_DESCRIPTORS: Row = Row {
 };
 
 fn no_extra_descriptors(lab: &mut Lab) -> Checked {
-    let (_, leader) = lab.observe(Call::new([]))?;
+    let leader = lab.run(Call::new([]))?.leader;
     let extra = &leader.facts.extra_descriptors;
     require(extra.is_empty(), "only 0, 1 and 2", format!("also {}", quote(&extra.join(", "))))
 }

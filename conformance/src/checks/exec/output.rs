@@ -3,10 +3,7 @@
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::adapter::Outcome;
 use crate::checks::prelude::*;
-use crate::probe::pattern::Pattern;
-use crate::text::regex;
 
 pub const ROWS: &[Row] =
     &[STREAMS_APART, OUTPUT_EXACT, SPLIT_CHARACTER, BINARY_OUTPUT, TRAILING_OUTPUT, NO_DEADLOCK];
@@ -15,6 +12,7 @@ const STREAMS_APART: Row = Row {
     id: "exec/streams-apart",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "stdout and stderr can be told apart.",
     why: "A model that parses stdout is misled by warnings mixed into it.",
     fix: "Return two fields, or label each stream.",
@@ -41,8 +39,8 @@ fn streams_apart(lab: &mut Lab) -> Checked {
             .replace_all(&format!("{blocks:?} {}", outcome.parts.everything()), "")
             .into_owned()
     };
-    let (on_stdout, on_stderr) =
-        (lab.run(Call::new([out()]))?, lab.run(Call::new([Stderr(OUT.into())]))?);
+    let on_stdout = lab.run(Call::new([out()]))?;
+    let on_stderr = lab.run(Call::new([Stderr(OUT.into())]))?;
     require(
         shape(&on_stdout) != shape(&on_stderr),
         "stdout and stderr look different",
@@ -54,6 +52,7 @@ const OUTPUT_EXACT: Row = Row {
     id: "exec/output-exact",
     level: Must,
     tags: &[Property],
+    needs: &[Need::CapIfAny(64 << 10)],
     requirement: "Valid UTF-8 under the cap comes back unchanged, however the writes were \
                   chunked. A prose result may trim the ends. A flagged cut to keep a reply \
                   under 10 MiB is allowed, here and in truncation/boundary.",
@@ -72,7 +71,7 @@ fn output_exact(lab: &mut Lab) -> Checked {
     )
         .prop_map(|(on_stderr, text, splits)| Writing { on_stderr, text, splits });
     let edge = |text: &str| Writing { on_stderr: false, text: text.into(), splits: Vec::new() };
-    let cap = lab.cap(64 << 10).unwrap_or(usize::MAX);
+    let cap = lab.cap().unwrap_or(usize::MAX);
     let edges = [
         Writing { splits: vec![5, 7, 11], ..edge("é€😀") },
         edge("a\r\nb\rc\n\n\td \n"),
@@ -108,6 +107,7 @@ const SPLIT_CHARACTER: Row = Row {
     id: "exec/split-character",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "A character split across two writes arrives whole.",
     why: "A pipe delivers bytes, and a read can end anywhere.",
     fix: "Decode after joining the chunks, or use a streaming decoder.",
@@ -131,6 +131,7 @@ const BINARY_OUTPUT: Row = Row {
     id: "exec/binary-output",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "Invalid UTF-8 and NUL bytes cost none of the readable output (replaced, \
                   escaped or base64).",
     why: "One Latin-1 byte in a log must not cost the whole log.",
@@ -157,6 +158,7 @@ const TRAILING_OUTPUT: Row = Row {
     id: "exec/trailing-output",
     level: Must,
     tags: &[],
+    needs: &[Need::CapIfAny(64 << 10)],
     requirement: "The last bytes before exit always arrive, over many quick calls.",
     why: "The exit can be noticed before the last read, and the last line is usually the \
           verdict.",
@@ -165,7 +167,7 @@ const TRAILING_OUTPUT: Row = Row {
 };
 
 fn trailing_output(lab: &mut Lab) -> Checked {
-    let bulk = lab.cap(64 << 10).map_or(24_000, |cap| (cap / 3).min(24_000));
+    let bulk = lab.cap().map_or(24_000, |cap| (cap / 3).min(24_000));
     (0..40).try_for_each(|round| {
         let filler = Flood(Stream::Stdout, Pattern::ascii(if round % 2 == 0 { 0 } else { bulk }));
         let outcome = lab.run(Call::new([filler, out(), err()]))?;
@@ -182,6 +184,7 @@ const NO_DEADLOCK: Row = Row {
     id: "exec/no-deadlock",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "Filling stderr before writing stdout does not block.",
     why: "Compilers write more to stderr than a pipe holds.",
     fix: "Read both pipes at the same time.",
@@ -190,8 +193,8 @@ const NO_DEADLOCK: Row = Row {
 
 fn no_deadlock(lab: &mut Lab) -> Checked {
     let call = Call::new([Flood(Stream::Stderr, Pattern::ascii(512 << 10)), out(), Exit(5)]);
-    let (outcome, leader) = lab.observe(call)?;
+    let Ran { outcome, leader } = lab.run(call)?;
     // Ending a command at the cap is no deadlock, and has a row of its own.
-    let got_through = lab.ended_by_itself(&leader) || outcome.admits_cut(Stream::Stderr);
+    let got_through = leader.ended_by_itself() || outcome.admits_cut(Stream::Stderr);
     require(got_through && !outcome.timed_out, "the command is not blocked", outcome)
 }

@@ -1,9 +1,9 @@
 //! How a command ended is reported truly.
 
-use crate::adapter::Form;
+use shellproof_probe::PROBE_NAME;
+
 use crate::checks::prelude::*;
-use crate::lab::refusal;
-use crate::text::regex;
+use crate::lab::skip_if_policy;
 
 pub const ROWS: &[Row] = &[
     EXIT_CODE,
@@ -22,6 +22,7 @@ const EXIT_CODE: Row = Row {
     id: "exec/exit-code",
     level: Must,
     tags: &[Property],
+    needs: &[],
     requirement: "Any status from 0 to 255 can be read back exactly.",
     why: "Tools such as grep, diff and test answer through their exit code.",
     fix: "Return the code as a number, for success and failure alike.",
@@ -44,6 +45,7 @@ const FAILURE_KEEPS_OUTPUT: Row = Row {
     id: "exec/failure-keeps-output",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "A non-zero exit is a tool result, not a JSON-RPC error, and keeps both \
                   streams.",
     why: "The output of a failed build is the very thing that the model needs.",
@@ -65,6 +67,7 @@ const FAILURE_IS_NOT_AN_ERROR: Row = Row {
     id: "exec/failure-is-not-an-error",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "A non-zero exit does not set `isError`.",
     why: "Hosts treat `isError` as a broken tool, and some hide such a result from the model.",
     fix: "Keep `isError` for a command that could not be started.",
@@ -83,6 +86,7 @@ const SIGNAL_DEATH: Row = Row {
     id: "exec/signal-death",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "Death by a signal is never reported as success.",
     why: "A build that the kernel killed for memory must not look finished.",
     fix: "A signalled process has no exit code: do not default it to 0.",
@@ -101,6 +105,7 @@ const CLOSED_PIPES: Row = Row {
     id: "exec/closed-pipes",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "A command that closes its output and exits later reports its real status.",
     why: "Some programs redirect their output early and work on.",
     fix: "Wait for the process to exit, not for EOF.",
@@ -108,11 +113,11 @@ const CLOSED_PIPES: Row = Row {
 };
 
 fn closed_pipes(lab: &mut Lab) -> Checked {
-    let (outcome, leader) = lab.observe(
-        Call::new([out(), Silence, Sleep(timing::moment() * 2), Exit(7)]).replacing_shell(),
+    let Ran { outcome, leader } = lab.run(
+        Call::new([out(), LeaveStdio, Sleep(timing::moment() * 2), Exit(7)]).replacing_shell(),
     )?;
     require(
-        lab.ended_by_itself(&leader),
+        leader.ended_by_itself(),
         "the command runs to its end",
         format!("it did not: {outcome}"),
     )?;
@@ -127,6 +132,7 @@ const MISSING_PROGRAM: Row = Row {
     id: "exec/missing-program",
     level: Must,
     tags: &[],
+    needs: &[],
     requirement: "A program that does not exist gives an error or a non-zero status.",
     why: "A typo must not look like a command that printed nothing.",
     fix: "Report the error from the spawn.",
@@ -139,12 +145,14 @@ fn missing_program(lab: &mut Lab) -> Checked {
 }
 
 /// The probe's own name gets a missing program past an allow-list.
-fn without_the_probe(lab: &mut Lab) -> Checked<crate::adapter::Outcome> {
+fn without_the_probe(lab: &mut Lab) -> Checked<Outcome> {
     lab.run(Call::new([]))?;
-    lab.folder.remove(crate::probe::PROBE_NAME)?;
+    lab.folder().remove(PROBE_NAME)?;
     match lab.attempt(Call::new([]))? {
-        (outcome, None) => Ok(outcome),
-        (_, Some(_)) => Err(undecided("the probe ran although it had been removed")),
+        Attempt { outcome, leader: None } => Ok(outcome),
+        Attempt { leader: Some(_), .. } => {
+            Err(undecided("the probe ran although it had been removed"))
+        }
     }
 }
 
@@ -152,6 +160,7 @@ const FAILED_START: Row = Row {
     id: "exec/failed-start",
     level: Should,
     tags: &[],
+    needs: &[Need::ArgumentList],
     requirement: "Argv tools: a failed start sets `isError`, names the cause and keeps any \
                   structured result.",
     why: "The model must be able to tell a program that failed from one that is not there.",
@@ -160,15 +169,15 @@ const FAILED_START: Row = Row {
 };
 
 fn failed_start(lab: &mut Lab) -> Checked {
-    lab.needs_argv()?;
     let is_structured = lab.run(Call::new([]))?.parts.structured.is_some();
     let outcome = without_the_probe(lab)?;
-    let cause = regex!(
-        "(?i)no such file|not found|ENOENT|not exist|(cannot|can't|could not|couldn't|unable to) (find|locate|resolve)"
-    );
+    let cause = regex!(concat!(
+        "(?i)no such file|not found|ENOENT|not exist",
+        "|(cannot|can't|could not|couldn't|unable to) (find|locate|resolve)",
+    ));
     let names_cause = cause.is_match(&outcome.parts.everything());
     if !names_cause {
-        refusal(&outcome)?;
+        skip_if_policy(&outcome)?;
     }
     require(
         outcome.parts.is_error && !outcome.parts.is_rpc_error,
@@ -187,6 +196,7 @@ const EMPTY_COMMAND: Row = Row {
     id: "exec/empty-command",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "An empty command is refused.",
     why: "An empty command is a model's mistake, and success would hide it.",
     fix: "Refuse it before starting anything.",
@@ -194,14 +204,14 @@ const EMPTY_COMMAND: Row = Row {
 };
 
 fn empty_command(lab: &mut Lab) -> Checked {
-    let field = lab.tool.arguments.command.clone();
-    let empties = if lab.tool.arguments.form == Form::Argv {
+    let field = lab.tool().arguments.command.clone();
+    let empties = if lab.tool().arguments.form == Form::Argv {
         vec![json!([]), json!([""])]
     } else {
         vec![json!("")]
     };
     empties.into_iter().try_for_each(|empty| {
-        let (outcome, _) = lab.attempt(Call::verbatim(&[]).raw(&field, Some(empty.clone())))?;
+        let outcome = lab.attempt(Call::verbatim(&[]).raw(&field, Some(empty.clone())))?.outcome;
         require(outcome.is_refusal(), format!("{empty} is refused"), outcome)
     })
 }
@@ -210,6 +220,7 @@ const DURATION: Row = Row {
     id: "exec/duration",
     level: Should,
     tags: &[],
+    needs: &[],
     requirement: "A reported duration lies between the command's run time and the round trip.",
     why: "Models choose their next timeout from it.",
     fix: "Measure from the spawn to the exit on a monotonic clock.",
@@ -233,6 +244,7 @@ const CONCURRENT: Row = Row {
     id: "exec/concurrent",
     level: Should,
     tags: &[Property],
+    needs: &[],
     requirement: "Calls overlap, and each gets its own output and status.",
     why: "Hosts send calls in parallel, and one slow build must not block the rest.",
     fix: "Run each call in its own task, with its own buffers.",
@@ -248,7 +260,7 @@ fn concurrent(lab: &mut Lab) -> Checked {
         for (index, &code) in codes.iter().enumerate() {
             let sent = lab.send(Call::new([Stdout(marker(index)), Hold, Exit(code)]))?;
             let expected = format!("call {} starts while {index} more are running", index + 1);
-            let running = lab.await_start(&sent, timing::timeout_grace())?;
+            let running = sent.await_start(timing::timeout_grace())?;
             calls.push((
                 code,
                 index,
@@ -257,7 +269,7 @@ fn concurrent(lab: &mut Lab) -> Checked {
         }
         calls.sort_by_key(|(code, ..)| *code);
         calls.iter().try_for_each(|(code, index, running)| {
-            let outcome = lab.release(running)?;
+            let outcome = running.release()?;
             let only_its_own = (0..codes.len())
                 .all(|other| outcome.has(Stream::Stdout, &marker(other)) == (other == *index));
             require(

@@ -1,6 +1,5 @@
 //! Joins the config file, the command line and the token variable into one checked `Config`.
 
-mod file;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,11 +11,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
+use shellproof_common::{file, yaml};
 
-pub use self::file::suggestion;
-pub use self::values::ServerId;
 use self::values::{Argv, Host, Origin, Seconds, Servers};
 use crate::environment::TOKEN_VARIABLE;
+use crate::server_id::ServerId;
 use crate::token::Token;
 
 const LOOPBACK_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
@@ -76,7 +75,7 @@ impl Config {
         first_server: Vec<OsString>,
         variable: Option<OsString>,
     ) -> anyhow::Result<Self> {
-        let document: Document = path.map(file::parse).transpose()?.unwrap_or_default();
+        let document: Document = path.map(read).transpose()?.flatten().unwrap_or_default();
         let source = Source(path.unwrap_or("".as_ref()));
         let servers = source.servers(document.servers, first_server)?;
 
@@ -104,6 +103,10 @@ impl Config {
     }
 }
 
+fn read(path: &Path) -> anyhow::Result<Option<Document>> {
+    yaml::parse(&file::read_text(path, yaml::MAX_FILE_MIB)?, &path.display().to_string())
+}
+
 impl Allowed {
     /// Adds what no DNS rebinding can forge: loopback, and the address that we listen on.
     pub fn with(mut self, listening: SocketAddr) -> Self {
@@ -126,11 +129,7 @@ impl Source<'_> {
 
     fn path(&self, path: &Spanned<PathBuf>, key: &str) -> anyhow::Result<Located<PathBuf>> {
         let place = self.place(path, key);
-        let value = match (path.value.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            (Ok(_), None) => bail!("{place}: no home directory for ~"),
-            (Err(_), _) => self.0.parent().unwrap_or(self.0).join(&path.value),
-        };
+        let value = file::resolve(&path.value, self.0).context(place.clone())?;
         Ok(Located { value, place })
     }
 
@@ -176,7 +175,7 @@ impl Source<'_> {
         }
         let Located { value: path, place } =
             self.path(&entry.file, &format!("tokens.{name}.file"))?;
-        let secret = file::read_text(&path).context(place.clone())?;
+        let secret = file::read_text(&path, yaml::MAX_FILE_MIB).context(place.clone())?;
         let token = Token::new(name, secret.as_bytes(), entry.servers.value);
         let token = token.context(place.clone())?;
         if let Some(twin) = earlier.iter().find(|other| other.has_secret_of(&token)) {

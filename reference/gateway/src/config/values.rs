@@ -7,39 +7,12 @@ use std::time::Duration;
 use hyper::Uri;
 use hyper::http::uri::Authority;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::Server;
-
-/// Read from text, since that is what a JSON key is.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(try_from = "String")]
-pub struct ServerId(pub u64);
-
-impl ServerId {
-    pub const FIRST: Self = Self(1);
-    /// The largest integer that every JSON client holds exactly.
-    const MAX: u64 = (1 << 53) - 1;
-}
-
-impl TryFrom<String> for ServerId {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        match text.parse() {
-            Ok(id @ 1..=Self::MAX) => Ok(Self(id)),
-            _ => Err(format!("{text:.40} is not a server id; use a whole number, 1 or more")),
-        }
-    }
-}
-
-impl fmt::Display for ServerId {
-    fn fmt(&self, output: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(output)
-    }
-}
+use crate::server_id::ServerId;
 
 pub type Servers = Vec<(ServerId, Spanned<Server>)>;
 
@@ -139,7 +112,8 @@ impl TryFrom<String> for Origin {
     /// Spells out the port, since rmcp takes a missing one to mean any.
     fn try_from(text: String) -> Result<Self, String> {
         let with_port = |uri: Uri| {
-            let (scheme, authority) = (uri.scheme_str()?, uri.authority()?);
+            let scheme = uri.scheme_str()?;
+            let authority = uri.authority()?;
             let usual = [("http", 80), ("https", 443)].into_iter().find(|pair| pair.0 == scheme)?;
             let port = authority.port_u16().unwrap_or(usual.1);
             (is_plain(authority) && uri.path() == "/")

@@ -9,6 +9,7 @@ use rmcp::model::{
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{RoleClient, ServiceError};
+use shellproof_common::exec;
 use tokio::sync::{SemaphorePermit, watch};
 use tokio::time::{Instant, sleep};
 
@@ -19,8 +20,6 @@ use crate::tools::Exec;
 
 /// Added to a call's timeout, so that the server's own structured timeout arrives first.
 const MARGIN: Duration = Duration::from_secs(5);
-/// How shellproof-server begins its refusal under `disable_command_execute`.
-const DISABLED: &str = "command execution is disabled";
 
 pub enum Reply {
     /// The server's, unchanged.
@@ -57,7 +56,8 @@ impl Ticket<'_> {
         };
         let Some(mut handle) = queued else { return Reply::Failure(self.not_sent()) };
 
-        let (token, updates) = (handle.progress_token.clone(), progress.subscribe());
+        let token = handle.progress_token.clone();
+        let updates = progress.subscribe();
         self.link.listeners.lock().insert(token.clone(), progress);
         let reply = tokio::select! {
             biased;
@@ -70,7 +70,8 @@ impl Ticket<'_> {
             waited = self.overdue(exec.timeout, updates) => {
                 cancel(handle);
                 tokio::spawn(self.link.clone().close_if_silent());
-                let (machine, seconds) = (self.machine, waited.as_secs());
+                let machine = self.machine;
+                let seconds = waited.as_secs();
                 let reason = format!("{machine} gave no answer in time ({seconds} s)");
                 Reply::Failure(Kind::NoAnswer.because(reason))
             }
@@ -101,7 +102,7 @@ impl Ticket<'_> {
     fn read(&self, answer: Result<ServerResult, ServiceError>) -> Reply {
         let machine = self.machine;
         Reply::Failure(match answer {
-            Ok(ServerResult::CallToolResult(result)) => match refusal_as_disabled(&result) {
+            Ok(ServerResult::CallToolResult(result)) => match exec::as_disabled(&result) {
                 Some(text) => Kind::ExecutionDisabled.because(format!("{machine}: {text}")),
                 None => return Reply::Result(result),
             },
@@ -116,18 +117,17 @@ impl Ticket<'_> {
     }
 
     fn not_sent(&self) -> Failure {
-        match self.machine.shutdown.is_cancelled() {
-            true => shutting_down(),
-            false => {
-                Kind::Offline.because(format!("{} is offline: the link dropped", self.machine))
-            }
+        if self.machine.shutdown.is_cancelled() {
+            return shutting_down();
         }
+        Kind::Offline.because(format!("{} is offline: the link dropped", self.machine))
     }
 
     fn lost(&self) -> Failure {
-        Kind::FateUnknown.because(match self.machine.shutdown.is_cancelled() {
-            true => format!("the gateway shut down before {} answered", self.machine),
-            false => format!("the link to {} dropped before it answered", self.machine),
+        Kind::FateUnknown.because(if self.machine.shutdown.is_cancelled() {
+            format!("the gateway shut down before {} answered", self.machine)
+        } else {
+            format!("the link to {} dropped before it answered", self.machine)
         })
     }
 }
@@ -139,11 +139,4 @@ fn cancel(handle: RequestHandle<RoleClient>) {
 
 fn cancelled() -> Failure {
     Kind::Cancelled.because("the caller gave up")
-}
-
-/// A command cannot forge this: whatever ran, or failed to start, has structured content.
-fn refusal_as_disabled(result: &CallToolResult) -> Option<&str> {
-    let is_refusal = result.is_error == Some(true) && result.structured_content.is_none();
-    let text = result.content.first()?.as_text()?.text.as_str();
-    (is_refusal && text.starts_with(DISABLED)).then_some(text)
 }

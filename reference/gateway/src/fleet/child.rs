@@ -76,7 +76,8 @@ impl Child {
 }
 
 async fn log_stderr(machine: String, stderr: ChildStderr, last_line: watch::Sender<String>) {
-    let (mut stderr, mut bytes) = (BufReader::new(stderr), Vec::new());
+    let mut stderr = BufReader::new(stderr);
+    let mut bytes = Vec::new();
     while let Ok(1..) =
         (&mut stderr).take(MAX_LOGGED_LINE_BYTES).read_until(b'\n', &mut bytes).await
     {

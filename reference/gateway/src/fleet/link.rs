@@ -109,7 +109,8 @@ pub async fn run(machine: Arc<Machine>, report: watch::Sender<Attempt>) {
         Some(Err((kind, reason))) => fail(kind, reason),
         Some(Ok(client)) => {
             tracing::info!("{machine} is connected");
-            let (peer, listeners) = (client.peer().clone(), client.service().clone());
+            let peer = client.peer().clone();
+            let listeners = client.service().clone();
             report.send_replace(Some(Ok(Arc::new(Link {
                 peer,
                 listeners,
@@ -138,9 +139,11 @@ async fn connect(
     stdin: ChildStdin,
     patience: Duration,
 ) -> Result<Client, (Kind, String)> {
-    let (heard, flooded) = (Arc::new(AtomicUsize::new(0)), CancellationToken::new());
+    let heard = Arc::new(AtomicUsize::new(0));
+    let flooded = CancellationToken::new();
     let stdout = InspectReader::new(stdout, {
-        let (heard, flooded) = (heard.clone(), flooded.clone());
+        let heard = heard.clone();
+        let flooded = flooded.clone();
         move |bytes: &[u8]| {
             if heard.fetch_add(bytes.len(), Relaxed) > MAX_HANDSHAKE_BYTES {
                 flooded.cancel();

@@ -9,6 +9,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use shellproof_common::exec::MAX_CALLS_IN_FLIGHT;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -17,12 +18,11 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 pub use self::call::{Reply, Ticket};
 pub use self::link::Progress;
 use self::link::{Attempt, Link};
-use crate::config::{Server, ServerId};
+use crate::config::Server;
 use crate::environment::Environment;
 use crate::failure::{Failure, Kind};
+use crate::server_id::ServerId;
 
-/// The same as shellproof-server's own limit.
-const MAX_CALLS_PER_SERVER: usize = 512;
 /// Longer than stopping a child takes, so that only a stalled disk or kernel reaches it.
 const STOP_LIMIT: Duration = Duration::from_secs(4);
 
@@ -49,13 +49,14 @@ impl Fleet {
         environment: Environment,
         shutdown: &CancellationToken,
     ) -> Self {
-        let (environment, tasks) = (Arc::new(environment), TaskTracker::new());
+        let environment = Arc::new(environment);
+        let tasks = TaskTracker::new();
         let machine = |(id, server)| {
             let machine = Machine {
                 id,
                 server,
                 environment: environment.clone(),
-                places: Semaphore::new(MAX_CALLS_PER_SERVER),
+                places: Semaphore::new(MAX_CALLS_IN_FLIGHT),
                 attempt: Mutex::new(None),
                 tasks: tasks.clone(),
                 shutdown: shutdown.clone(),
@@ -93,7 +94,7 @@ impl Machine {
     pub async fn reserve(self: &Arc<Self>) -> Result<Ticket<'_>, Failure> {
         let place = self.places.try_acquire().map_err(|_| {
             Kind::Busy.because(format!(
-                "{self} has too many calls in flight (the limit is {MAX_CALLS_PER_SERVER}); try \
+                "{self} has too many calls in flight (the limit is {MAX_CALLS_IN_FLIGHT}); try \
                  again later"
             ))
         })?;

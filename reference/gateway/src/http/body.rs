@@ -1,33 +1,21 @@
 //! Reads a request's body within its limits, and in little more memory than its size.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::StatusCode;
-use hyper::body::{Body, Incoming};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper::http::request::Parts;
-use rmcp::model::JsonObject;
 use serde_json::Value;
 use shellproof_common::json::{MAX_REQUEST_BYTES, check_values};
+
+use crate::service::LargeArguments;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// From this size on, a call's arguments go around rmcp's parser, which copies them seven times.
 const LARGE: usize = 1 << 20;
 
 type Refusal = (StatusCode, String);
-
-/// The arguments of a large call, which travel in the request's extensions.
-#[derive(Clone)]
-pub struct LargeArguments(Arc<Mutex<JsonObject>>);
-
-impl LargeArguments {
-    pub fn take_from(request: &Parts) -> Option<JsonObject> {
-        let mut arguments = request.extensions.get::<Self>()?.0.lock().ok()?;
-        Some(std::mem::take(&mut arguments))
-    }
-}
 
 /// What rmcp is to parse.
 pub async fn read(request: &mut Parts, body: Incoming) -> Result<Bytes, Refusal> {
@@ -41,7 +29,7 @@ pub async fn read(request: &mut Parts, body: Incoming) -> Result<Bytes, Refusal>
         && message["method"] == "tools/call"
         && let Some(Value::Object(arguments)) = message.pointer_mut("/params/arguments")
     {
-        request.extensions.insert(LargeArguments(Arc::new(std::mem::take(arguments).into())));
+        LargeArguments::attach(std::mem::take(arguments), request);
         return Ok(message.to_string().into());
     }
     Ok(bytes.into())

@@ -4,10 +4,9 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use hyper::body::{Bytes, Incoming};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::{HeaderMap, Method, Request, StatusCode};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -15,11 +14,10 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use shellproof_common::json::MAX_REQUEST_BYTES;
 
 use super::body;
-use super::sessions::{MAX_SESSIONS_PER_TOKEN, Sessions};
 use crate::audit::Audit;
 use crate::config::Allowed;
 use crate::fleet::Fleet;
-use crate::service::Router;
+use crate::service::{MAX_SESSIONS_PER_TOKEN, Router, Sessions};
 use crate::token::{self, Token};
 
 pub const PATH: &str = "/mcp";
@@ -59,7 +57,8 @@ impl Endpoint {
             .with_json_response(true)
             .with_sse_retry(None);
         let tenant = |token: Token| {
-            let (token, sessions) = (Arc::new(token), Arc::new(Sessions::new()));
+            let token = Arc::new(token);
+            let sessions = Arc::new(Sessions::new());
             let router = Router {
                 token: token.clone(),
                 sessions: sessions.clone(),

@@ -2,7 +2,6 @@
 
 mod body;
 mod endpoint;
-mod sessions;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -19,9 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::body::LargeArguments;
 pub use self::endpoint::{Endpoint, PATH};
-pub use self::sessions::Sessions;
 
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -33,7 +30,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const FINAL_FLUSH: Duration = Duration::from_millis(500);
 
 pub async fn serve(listener: TcpListener, endpoint: Endpoint, shutdown: &CancellationToken) {
-    let (endpoint, connections) = (Arc::new(endpoint), TaskTracker::new());
+    let endpoint = Arc::new(endpoint);
+    let connections = TaskTracker::new();
     while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, _)) if connections.len() >= MAX_CONNECTIONS => turn_away(stream),

@@ -52,9 +52,9 @@ fn errors_name_the_file_line_and_key() {
         ("  \"1\": {name: db, command: x}", "5: servers.1: listed twice"),
         (
             "allowed_hosts: [\"https://a.example\"]",
-            "5: allowed_hosts: \"https://a.example\" is not",
+            "5: allowed_hosts[0]: \"https://a.example\" is not",
         ),
-        ("allowed_origins: [a.example]", "5: allowed_origins: \"a.example\" is not an origin"),
+        ("allowed_origins: [a.example]", "5: allowed_origins[0]: \"a.example\" is not an origin"),
         ("audit_log: missing/log", "5: audit_log: cannot write etc/missing/log"),
         ("tokens:\n  ci: {file: ci.token}", "6: tokens.ci: missing field `servers`"),
         (&tokens("ci.token", 2), "8: tokens.ci.servers: there is no server 2"),

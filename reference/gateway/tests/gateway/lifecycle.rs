@@ -33,9 +33,10 @@ fn a_stateless_disconnect_kills_the_tree_before_or_after_the_headers() {
         }
         let call = gateway.client(Era::Stateless).request("tools/call", params).send();
         witness.started();
-        match streaming {
-            true => assert!(call.response().message().is_some()),
-            false => drop(call),
+        if streaming {
+            assert!(call.response().message().is_some())
+        } else {
+            drop(call)
         }
         witness.assert_gone();
     }

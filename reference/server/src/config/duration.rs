@@ -83,7 +83,8 @@ mod tests {
 
         #[test]
         fn terms_add_up(terms in prop::collection::vec((0..9999u64, 0..1000u64, 0..8usize), 1..5)) {
-            let (mut text, mut nanoseconds) = (String::new(), 0);
+            let mut text = String::new();
+            let mut nanoseconds = 0;
             for (whole, thousandths, unit) in terms {
                 let (name, size) = UNITS[unit];
                 text += &format!("{whole}.{thousandths:03}{name}");

@@ -5,17 +5,15 @@ mod file;
 mod values;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 pub use self::duration::parse_duration;
-pub use self::file::suggestion;
 pub use self::values::check_variable;
 use self::values::{Address, CommandText, GoDuration, or_default};
-use crate::call::Environment;
-use crate::tools::Dialect;
 
 const DEFAULT_OUTPUT_BYTES: usize = 64 << 10;
 pub const MAX_BEFORE_COMMANDS: usize = 256;
@@ -59,6 +57,19 @@ impl Default for Config {
             sources: None,
         }
     }
+}
+
+/// One of the tools that a server can offer.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Dialect {
+    #[serde(alias = "server.exec")]
+    Exec,
+    RunCommand,
+}
+
+impl Dialect {
+    const ALL: [Self; 2] = [Self::Exec, Self::RunCommand];
 }
 
 #[derive(Deserialize)]
@@ -133,7 +144,7 @@ impl Connect {
     }
 
     /// What every tool command starts from.
-    pub fn environment(&self) -> Environment {
+    pub fn environment(&self) -> BTreeMap<OsString, OsString> {
         let wanted = self.inherit_env.clone().unwrap_or_else(|| INHERITED.map(String::from).into());
         let inherited =
             std::env::vars_os().filter(|(name, _)| wanted.iter().any(|one| name == one.as_str()));

@@ -8,8 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Before, MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, Source, parse_duration};
-use crate::tools::Dialect;
+use super::{Before, Dialect, MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, Source, parse_duration};
 
 /// Reads a key with no value, or `null`, as the default.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -95,10 +94,10 @@ impl TryFrom<String> for CommandText {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         // A bare `null` arrives as that word.
-        match matches!(text.trim(), "" | "null") || text.contains('\0') {
-            true => Err("must not be empty or contain a NUL character"),
-            false => Ok(Self(text)),
+        if matches!(text.trim(), "" | "null") || text.contains('\0') {
+            return Err("must not be empty or contain a NUL character");
         }
+        Ok(Self(text))
     }
 }
 

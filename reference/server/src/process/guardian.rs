@@ -13,8 +13,6 @@ use nix::unistd::{Pid, dup2_stdin, setsid};
 
 use super::{platform, sys};
 
-/// A call lets go of its session only after its reply, when the next may already have begun.
-const SLOTS: usize = 2 * crate::service::MAX_CALLS_IN_FLIGHT + crate::config::MAX_BEFORE_COMMANDS;
 pub(super) const FREE: i32 = 0;
 const KILL_ROUNDS: usize = 100;
 const KILL_PAUSE: Duration = Duration::from_millis(10);
@@ -26,8 +24,9 @@ pub struct Guardian {
 }
 
 impl Guardian {
-    pub fn start() -> io::Result<Self> {
-        let mut guardian = Self { sessions: sys::shared_table(SLOTS)?, process: None };
+    /// `slots` is the most commands that can run at once.
+    pub fn start(slots: usize) -> io::Result<Self> {
+        let mut guardian = Self { sessions: sys::shared_table(slots)?, process: None };
         guardian.keep_running()?;
         Ok(guardian)
     }

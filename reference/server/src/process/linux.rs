@@ -59,7 +59,8 @@ impl Children {
 
     pub fn list(&self) -> io::Result<Vec<Pid>> {
         let file = self.list.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        let (mut text, mut page) = (Vec::new(), [0; 4096]);
+        let mut text = Vec::new();
+        let mut page = [0; 4096];
         loop {
             let length = file.read_at(&mut page, text.len() as u64)?;
             text.extend_from_slice(&page[..length]);

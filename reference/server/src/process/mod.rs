@@ -19,7 +19,6 @@ use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use tokio_util::task::TaskTracker;
@@ -52,9 +51,7 @@ pub fn prepare_this_process() {
     SHUTDOWN_SIGNALS.into_iter().for_each(|signal| blocked.remove(signal));
     let _ = blocked.thread_set_mask();
     sys::keep_inherited_descriptors_private();
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(DESCRIPTORS_WANTED.min(hard)), hard);
-    }
+    shellproof_common::startup::raise_descriptor_limit(DESCRIPTORS_WANTED);
 }
 
 /// A live process in a command's session.

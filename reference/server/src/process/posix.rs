@@ -61,7 +61,8 @@ pub fn members_anywhere(sessions: &[Pid]) -> io::Result<Vec<Member>> {
     let table = Command::new("/bin/ps").args(["-A", "-o", "pid=", "-o", "state="]).output()?;
     let member = |row: &str| {
         let (pid, state) = row.trim().split_once(' ')?;
-        let (pid, state) = (Pid::from_raw(pid.parse().ok()?), state.trim());
+        let pid = Pid::from_raw(pid.parse().ok()?);
+        let state = state.trim();
         let inside = !state.starts_with('Z') && sessions.contains(&getsid(Some(pid)).ok()?);
         let state = if state.starts_with(['R', 'U', 'D']) { State::Busy } else { State::Idle };
         inside.then_some(Member { pid, state })

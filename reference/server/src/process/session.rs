@@ -44,8 +44,8 @@ pub struct Session {
 impl Session {
     pub(super) fn new(engine: Arc<Engine>, leader: Pid, slot: &'static AtomicI32) -> Self {
         let _counted = engine.sessions.token();
-        let (watch, exit) = (ExitWatch::new(leader), OnceLock::new());
-        Self { engine, leader, slot, watch, exit, swept: false, _counted }
+        let watch = ExitWatch::new(leader);
+        Self { engine, leader, slot, watch, exit: OnceLock::new(), swept: false, _counted }
     }
 
     /// Waits for the leader, but leaves it a zombie: its id names the session, and must not be

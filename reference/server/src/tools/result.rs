@@ -6,14 +6,16 @@ use nix::sys::signal::Signal;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::json;
 
-use super::{Dialect, Request};
-use crate::call::Finished;
-use crate::capture::Rendered;
+use super::Request;
+use crate::config::Dialect;
+use crate::job::{Cause, Finished, Rendered};
 use crate::process::Exit;
-use crate::transport::MAX_REPLY_BYTES;
 
+/// TypeScript clients drop the connection at a longer message.
+pub const MAX_REPLY_BYTES: usize = 10 << 20;
 /// The rest is left for the envelope.
 const MAX_OUTPUT_IN_REPLY: usize = MAX_REPLY_BYTES - (256 << 10);
+const LONGEST_ESCAPE: usize = r"\u0000".len();
 
 pub fn refused(reason: &anyhow::Error) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(format!("{reason:#}"))])
@@ -25,7 +27,7 @@ pub fn failed_start(request: &Request, error: &std::io::Error) -> CallToolResult
     if error.kind() == std::io::ErrorKind::NotFound && program.contains(' ') {
         message += "; name the program alone, and put its arguments in args";
     }
-    let mut result = finished(request, &Finished::nothing(0));
+    let mut result = finished(request, &Finished::default());
     if let Some(fields) = &mut result.structured_content {
         fields["error"] = message.as_str().into();
     }
@@ -37,15 +39,16 @@ pub fn failed_start(request: &Request, error: &std::io::Error) -> CallToolResult
 pub fn finished(request: &Request, finished: &Finished) -> CallToolResult {
     let [stdout, stderr] = render_streams(request, finished);
     let text = describe(request, finished, [&stdout, &stderr]);
+    let timed_out = finished.cause == Cause::Timeout;
     let mut fields = json!({
         "exit_code": match finished.exit {
-            Some(Exit::Code(code)) if !finished.timed_out => code,
+            Some(Exit::Code(code)) if !timed_out => code,
             _ => -1,
         },
         "stdout_bytes": finished.stdout.total(),
         "stderr_bytes": finished.stderr.total(),
         "duration_ms": finished.duration.as_millis() as u64,
-        "timed_out": finished.timed_out,
+        "timed_out": timed_out,
         "background_killed": finished.background_killed,
     });
     if let Some(Exit::Signal(number)) = finished.exit {
@@ -66,7 +69,8 @@ pub fn finished(request: &Request, finished: &Finished) -> CallToolResult {
 }
 
 fn render_streams(request: &Request, finished: &Finished) -> [Rendered; 2] {
-    let (cap, captures) = (request.cap, [&finished.stdout, &finished.stderr]);
+    let cap = request.cap;
+    let captures = [&finished.stdout, &finished.stderr];
     let mut streams = captures.map(|capture| capture.render(cap));
     if request.dialect == Dialect::RunCommand {
         // Each stream is sure of half the cap, and may have what the other leaves.
@@ -77,7 +81,10 @@ fn render_streams(request: &Request, finished: &Finished) -> [Rendered; 2] {
             streams = [captures[0].render(for_stdout), captures[1].render(cap - for_stdout)];
         }
     }
-    // Escaping makes six bytes of one control character, and both halves carry the output.
+    // Both halves of the reply carry the output, escaped.
+    if 2 * LONGEST_ESCAPE * (streams[0].text.len() + streams[1].text.len()) <= MAX_OUTPUT_IN_REPLY {
+        return streams;
+    }
     loop {
         let sizes = [0, 1].map(|index| escaped_length(&streams[index].text));
         if 2 * (sizes[0] + sizes[1]) <= MAX_OUTPUT_IN_REPLY {
@@ -88,18 +95,20 @@ fn render_streams(request: &Request, finished: &Finished) -> [Rendered; 2] {
     }
 }
 
-/// As a JSON string. It is free of branches, so that the compiler takes many bytes at a time.
+/// As a JSON string, at most.
 fn escaped_length(text: &str) -> usize {
-    let extra = |byte: u8| {
-        let short = b"\"\\\n\r\t".iter().fold(false, |found, known| found | (*known == byte));
-        u32::from(u8::from(short) + 5 * u8::from((byte < 0x20) & !short))
+    let length = |byte| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
+        ..0x20 => LONGEST_ESCAPE,
+        _ => 1,
     };
-    text.len() + text.bytes().map(extra).sum::<u32>() as usize
+    text.bytes().map(length).sum()
 }
 
 fn describe(request: &Request, finished: &Finished, streams: [&Rendered; 2]) -> String {
+    let timed_out = finished.cause == Cause::Timeout;
     let mut text = match finished.exit {
-        _ if finished.timed_out => format!("timed out after {:?} and was killed", request.timeout),
+        _ if timed_out => format!("timed out after {:?} and was killed", request.timeout),
         Some(Exit::Code(code)) => format!("exit code {code}"),
         Some(Exit::Signal(number)) => format!("killed by signal {}", signal_name(number)),
         None => "no exit status".into(),
@@ -107,16 +116,16 @@ fn describe(request: &Request, finished: &Finished, streams: [&Rendered; 2]) -> 
     let _ = match finished.background_killed {
         0 => Ok(()),
         // These were most likely at work in the foreground, where setsid is no cure.
-        count if finished.timed_out => write!(text, "\nother processes killed: {count}"),
+        count if timed_out => write!(text, "\nother processes killed: {count}"),
         count => write!(text, "\nbackground processes killed: {count} (use setsid to keep one)"),
     };
     let totals = [finished.stdout.total(), finished.stderr.total()];
     for ((name, stream), total) in ["stdout", "stderr"].iter().zip(streams).zip(totals) {
-        let _ = match stream.truncated {
-            true => write!(text, "\n{name} (truncated from {total} bytes):\n{}", stream.text),
-            false if total > 0 => write!(text, "\n{name}:\n{}", stream.text),
-            false => Ok(()),
-        };
+        if stream.truncated {
+            let _ = write!(text, "\n{name} (truncated from {total} bytes):\n{}", stream.text);
+        } else if total > 0 {
+            let _ = write!(text, "\n{name}:\n{}", stream.text);
+        }
     }
     text
 }

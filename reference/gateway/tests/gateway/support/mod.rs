@@ -5,7 +5,7 @@ pub mod http;
 mod witness;
 
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver};
@@ -24,21 +24,10 @@ pub const TOKEN: &str = "the-token-that-may-use-every-server";
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Cargo builds only this crate's binary for its tests, so the server may be missing.
+/// Cargo builds only this crate's binary for its tests, so the server may be missing or stale.
 pub static SERVER: LazyLock<String> = LazyLock::new(|| {
-    let server = Path::new(GATEWAY).with_file_name("shellproof-server");
-    if server.exists() {
-        return server.display().to_string();
-    }
-    let build = Command::new(env!("CARGO"))
-        .args(["build", "--package", "shellproof-server", "--message-format=json"])
-        .args((!cfg!(debug_assertions)).then_some("--release"))
-        .stderr(Stdio::inherit())
-        .output()
-        .unwrap();
-    let messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter::<Value>();
-    let built = messages.flatten().find_map(|line| line["executable"].as_str().map(String::from));
-    built.expect("cargo builds shellproof-server")
+    let build = escargot::CargoBuild::new().arg("--workspace").bin("shellproof-server");
+    build.current_release().run().unwrap().path().display().to_string()
 });
 
 /// A config entry for a server with default settings.

@@ -27,10 +27,13 @@ pub fn spawn(launch: &Launch, record: &AtomicI32) -> io::Result<Pid> {
         0 => Ok(()),
         _ => Err(io::Error::from_raw_os_error(code)),
     };
-    let (argv, env) = (pointers(launch.argv), pointers(launch.env));
+    let argv = pointers(launch.argv);
+    let env = pointers(launch.env);
     let flags = SPAWN_SETSID | libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF;
-    let (mut actions, mut attributes) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
-    let (actions, attributes) = (actions.as_mut_ptr(), attributes.as_mut_ptr());
+    let mut actions = MaybeUninit::zeroed();
+    let mut attributes = MaybeUninit::zeroed();
+    let actions = actions.as_mut_ptr();
+    let attributes = attributes.as_mut_ptr();
     // SAFETY: both objects are initialised before use and destroyed once. The pointer arrays end
     // in null, and their strings and the descriptors outlive the call.
     unsafe {
@@ -45,7 +48,9 @@ pub fn spawn(launch: &Launch, record: &AtomicI32) -> io::Result<Pid> {
                 for (target, fd) in (0..).zip(&launch.stdio) {
                     check(libc::posix_spawn_file_actions_adddup2(actions, fd.as_raw_fd(), target))?;
                 }
-                let (program, argv, env) = (launch.program.as_ptr(), argv.as_ptr(), env.as_ptr());
+                let program = launch.program.as_ptr();
+                let argv = argv.as_ptr();
+                let env = env.as_ptr();
                 check(libc::posix_spawn(record.as_ptr(), program, actions, attributes, argv, env))
             })();
             libc::posix_spawnattr_destroy(attributes);

@@ -1,0 +1,267 @@
+//! Acts out a script.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, exit};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigSet, Signal, kill, raise};
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, setpgid, setsid};
+
+use crate::event::{Digest, Event, Facts};
+use crate::link::{ABANDONED, Link};
+use crate::script::{LEADER, Script, Step, Stream};
+use crate::sys;
+
+const BLOCK: usize = 64 << 10;
+
+pub fn main(folder: &Path) -> ! {
+    let facts = facts();
+    let begin = || -> io::Result<()> {
+        let name = std::env::args_os().nth(1).ok_or(io::ErrorKind::InvalidInput)?;
+        let Script { lifetime, steps } =
+            serde_json::from_slice(&std::fs::read(folder.join(&name))?)?;
+        let stage =
+            Stage { folder: folder.into(), script: name.to_string_lossy().into(), lifetime };
+        // Children that have been killed must not linger as zombies of a detached parent.
+        sys::ignore(Signal::SIGCHLD);
+        stage.play(LEADER, Some(facts), &steps)
+    };
+    if let Err(error) = begin() {
+        eprintln!("shellproof-probe: cannot reach the harness in {}: {error}", folder.display());
+    }
+    exit(ABANDONED)
+}
+
+fn facts() -> Facts {
+    let describe = |fd| match std::fs::read_link(format!("/dev/fd/{fd}")) {
+        Ok(target) => format!("{fd} ({})", target.display()),
+        Err(_) => format!("{fd}"),
+    };
+    let extra_descriptors = sys::extra_descriptors().into_iter().map(describe).collect();
+    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let blocked = SigSet::thread_get_mask().unwrap_or(SigSet::empty());
+    let disturbance = |signal| match (blocked.contains(signal), sys::was_ignored_at_start(signal)) {
+        (true, _) => Some(format!("{signal} blocked")),
+        (_, true) => Some(format!("{signal} ignored")),
+        _ => None,
+    };
+    let terminals = [
+        ("stdin", io::stdin().is_terminal()),
+        ("stdout", io::stdout().is_terminal()),
+        ("stderr", io::stderr().is_terminal()),
+    ];
+    let stdin = io::stdin().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
+    Facts {
+        args: std::env::args_os().skip(2).map(lossy).collect(),
+        env: std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect(),
+        directory: lossy(std::env::current_dir().unwrap_or_default().into()).into(),
+        terminals: terminals
+            .iter()
+            .filter(|(_, is)| *is)
+            .map(|(name, _)| name.to_string())
+            .collect(),
+        opens_tty: File::options()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open("/dev/tty")
+            .is_ok(),
+        leads_group: nix::unistd::getpgrp() == nix::unistd::getpid(),
+        disturbed_signals: Signal::iterator().filter_map(disturbance).collect(),
+        extra_descriptors,
+        stdin_identity: stdin.ok().map(|stdin| (stdin.dev(), stdin.ino())),
+    }
+}
+
+/// What the processes of one script share.
+struct Stage {
+    folder: PathBuf,
+    script: String,
+    lifetime: Duration,
+}
+
+impl Stage {
+    /// Returns only an error.
+    fn play(&self, name: &str, facts: Option<Facts>, steps: &[Step]) -> io::Result<()> {
+        let pid = std::process::id();
+        let hello = Event::Hello { script: self.script.clone(), name: name.into(), pid, facts };
+        let link = Link::open(&self.folder, &hello, self.lifetime)?;
+        let mut actor = Actor { stage: self, link, strict_writes: false, told: 0 };
+        if let Err(error) = steps.iter().try_for_each(|step| actor.perform(step)) {
+            eprintln!("shellproof-probe: {error}");
+            actor.link.tell(&Event::trouble(&error));
+            actor.exit(ABANDONED);
+        }
+        actor.exit(0)
+    }
+}
+
+struct Actor<'a> {
+    stage: &'a Stage,
+    link: Link,
+    strict_writes: bool,
+    told: u8,
+}
+
+impl Actor<'_> {
+    fn perform(&mut self, step: &Step) -> io::Result<()> {
+        match step {
+            Step::Stdout(text) => self.write(Stream::Stdout, text.as_bytes()),
+            Step::Stderr(text) => self.write(Stream::Stderr, text.as_bytes()),
+            Step::Bytes(stream, bytes) => self.write(*stream, bytes),
+            Step::Pieces(stream, text, offsets, limit) => {
+                // One allowance for all, since some servers read nothing before the exit.
+                let mut allowance = *limit;
+                let mut written = 0;
+                for end in offsets.iter().copied().filter(|end| *end < text.len()) {
+                    self.write(*stream, &text.as_bytes()[written..end.max(written)]);
+                    written = end.max(written);
+                    let started = Instant::now();
+                    while sys::has_unread_output(*stream as i32 + 1)
+                        && started.elapsed() < allowance
+                    {
+                        std::thread::sleep(Duration::from_millis(1));
+                    }
+                    allowance = allowance.saturating_sub(started.elapsed());
+                }
+                self.write(*stream, &text.as_bytes()[written..]);
+            }
+            Step::Flood(stream, pattern) => self.write(*stream, pattern.text().as_bytes()),
+            Step::Deluge(stream, pattern, times) => {
+                let text = pattern.text();
+                (0..*times).for_each(|_| self.write(*stream, text.as_bytes()));
+            }
+            Step::Chatter(interval) => {
+                self.link.tell(&Event::Resting);
+                loop {
+                    self.write(Stream::Stdout, b"tick\n");
+                    std::thread::sleep(*interval);
+                }
+            }
+            Step::StrictWrites => self.strict_writes = true,
+            Step::ReadStdin => self.link.tell(&Event::Stdin(Digest::of(&read_stdin(true)))),
+            Step::PeekStdin => self.link.tell(&Event::Stdin(Digest::of(&read_stdin(false)))),
+            Step::EchoStdin => loop {
+                match read_stdin(false).as_slice() {
+                    [] => break,
+                    bytes => self.write(Stream::Stdout, bytes),
+                }
+            },
+            Step::LeaveStdio => {
+                let null = File::options().read(true).write(true).open("/dev/null")?;
+                dup2_stdin(&null).and(dup2_stdout(&null)).and(dup2_stderr(&null))?;
+            }
+            Step::Hold => {
+                self.link.tell(&Event::Resting);
+                self.told = self.link.wait();
+            }
+            Step::Sleep(length) => std::thread::sleep(*length),
+            Step::Suspend => {
+                sys::continue_on_input(self.link.socket());
+                self.link.tell(&Event::Resting);
+                raise(Signal::SIGSTOP)?;
+            }
+            Step::Ignore(signal) => sys::ignore(Signal::try_from(*signal)?),
+            Step::ExitOnTerm => sys::exit_cleanly_on(Signal::SIGTERM),
+            Step::Setsid => drop(setsid()?),
+            Step::NewGroup => setpgid(Pid::from_raw(0), Pid::from_raw(0))?,
+            Step::KillGroup => kill(Pid::from_raw(0), Signal::SIGTERM)?,
+            Step::Fork(name, steps) => drop(self.fork(|stage| stage.play(name, None, steps))?),
+            Step::Orphan(name, steps) => {
+                let parent = self.fork(|stage| match sys::fork() {
+                    Ok(Some(_)) => Ok(()),
+                    Ok(None) => stage.play(name, None, steps),
+                    Err(error) => Link::complain(&stage.folder, &error),
+                })?;
+                // With SIGCHLD ignored this fails, but only once the parent has gone.
+                let _ = nix::sys::wait::waitpid(parent, None);
+            }
+            Step::ForkDetaching(name, work) => drop(self.fork(|stage| {
+                let started = Instant::now();
+                while started.elapsed() < *work {}
+                setsid()?;
+                stage.play(name, None, &[Step::Hold])
+            })?),
+            Step::Swarm(count, interval) => {
+                for index in 0..*count {
+                    self.fork(|stage| stage.play(&format!("swarm-{index}"), None, &[Step::Hold]))?;
+                    std::thread::sleep(*interval);
+                }
+            }
+            Step::Run(argv, env) => {
+                sys::restore_default(Signal::SIGCHLD);
+                let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+                Command::new(program).args(args).envs(env).status()?;
+            }
+            Step::Signal(number) => {
+                let signal = Signal::try_from(*number)?;
+                setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+                sys::restore_default(signal);
+                SigSet::from(signal).thread_unblock()?;
+                self.link.tell(&Event::Goodbye);
+                raise(signal)?;
+            }
+            Step::Exit(code) => self.exit((*code).into()),
+            Step::ExitAsTold => self.exit(self.told.into()),
+        }
+        Ok(())
+    }
+
+    fn fork(&self, child: impl FnOnce(&Stage) -> io::Result<()>) -> io::Result<Pid> {
+        sys::fork().map(|forked| {
+            forked.unwrap_or_else(|| {
+                self.link.disown();
+                exit(child(self.stage).map_or(ABANDONED, |()| 0))
+            })
+        })
+    }
+
+    fn write(&self, stream: Stream, mut bytes: &[u8]) {
+        let stdout = io::stdout();
+        let stderr = io::stderr();
+        let fd = if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() };
+        while !bytes.is_empty() {
+            match nix::unistd::write(fd, &bytes[..bytes.len().min(BLOCK)]) {
+                Ok(written) => bytes = &bytes[written..],
+                Err(Errno::EAGAIN | Errno::EINTR) => {
+                    let _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE);
+                }
+                Err(_) if self.strict_writes => {
+                    sys::restore_default(Signal::SIGPIPE);
+                    let _ = raise(Signal::SIGPIPE);
+                    exit(ABANDONED);
+                }
+                Err(_) => return,
+            }
+        }
+    }
+
+    fn exit(&self, code: i32) -> ! {
+        self.link.tell(&Event::Goodbye);
+        exit(code)
+    }
+}
+
+/// One read, or all of them up to EOF.
+fn read_stdin(to_the_end: bool) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut block = vec![0; BLOCK];
+    let mut stdin = io::stdin();
+    loop {
+        match stdin.read(&mut block) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINTR)) => {
+                let _ =
+                    poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
+            }
+            Ok(0) | Err(_) => return bytes,
+            Ok(length) if to_the_end => bytes.extend_from_slice(&block[..length]),
+            Ok(length) => return block[..length].to_vec(),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What a probe can be told to do.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::pattern::Pattern;
+
+/// The name of the process that the server starts.
+pub const LEADER: &str = "leader";
+
+#[derive(Deserialize, Serialize)]
+pub struct Script {
+    pub lifetime: Duration,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+
+    pub fn other(self) -> Self {
+        Self::BOTH[1 - self as usize]
+    }
+}
+
+impl std::fmt::Display for Stream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(["stdout", "stderr"][*self as usize])
+    }
+}
+
+/// Snapshot fixtures spell these in YAML, so the names are a file format.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Stdout(String),
+    Stderr(String),
+    Bytes(Stream, Vec<u8>),
+    /// Writes a text so that the server's reads end at these byte offsets: it waits there until
+    /// all has been read, for at most this long.
+    Pieces(Stream, String, Vec<usize>, Duration),
+    Flood(Stream, Pattern),
+    /// Writes a pattern this many times.
+    Deluge(Stream, Pattern, usize),
+    /// Writes to stdout at this interval until it is killed.
+    Chatter(Duration),
+    /// From here on a failed write ends the process, as SIGPIPE would.
+    StrictWrites,
+    /// Reads stdin to its end, and tells the witness.
+    ReadStdin,
+    /// Tells the witness what the first read of stdin gives.
+    PeekStdin,
+    /// Copies stdin to stdout.
+    EchoStdin,
+    /// Points the three standard streams at `/dev/null`.
+    #[serde(rename = "silence")]
+    LeaveStdio,
+    /// Waits until the harness lets it go on.
+    Hold,
+    Sleep(Duration),
+    /// Sends itself SIGSTOP.
+    #[serde(rename = "stop")]
+    Suspend,
+    Ignore(i32),
+    /// Handles SIGTERM by exiting with 0. To the witness that is a kill.
+    ExitOnTerm,
+    Setsid,
+    NewGroup,
+    /// Sends SIGTERM to its own process group, like `kill 0`.
+    KillGroup,
+    Fork(String, Vec<Step>),
+    /// Forks twice, so that the process has lost its parent.
+    Orphan(String, Vec<Step>),
+    /// Forks a child that works this long, never blocking, before it calls `setsid`.
+    ForkDetaching(String, Duration),
+    /// Forks this many children, at this interval.
+    Swarm(usize, Duration),
+    /// Runs a program with extra variables, and waits for it.
+    Run(Vec<String>, BTreeMap<String, String>),
+    Signal(i32),
+    Exit(u8),
+    /// Exits with the value that came with the end of the last `Hold`.
+    ExitAsTold,
+}
+
+impl Step {
+    /// A child that acts out `steps` and then holds.
+    pub fn child(name: &str, steps: impl IntoIterator<Item = Step>) -> Self {
+        Self::Fork(name.into(), steps.into_iter().chain([Self::Hold]).collect())
+    }
+
+    /// Like `child`, but it lets go of the command's output, as `job >/dev/null 2>&1 &` does.
+    pub fn job(name: &str, steps: impl IntoIterator<Item = Step>) -> Self {
+        Self::child(name, [Self::LeaveStdio].into_iter().chain(steps))
+    }
+}
+
+/// The processes of a script that come to rest, and so report that they are ready.
+pub fn resting(name: &str, steps: &[Step]) -> Vec<String> {
+    let rests =
+        steps.iter().any(|step| matches!(step, Step::Hold | Step::Suspend | Step::Chatter(_)));
+    let below = steps.iter().flat_map(|step| match step {
+        Step::Fork(name, steps) | Step::Orphan(name, steps) => resting(name, steps),
+        _ => Vec::new(),
+    });
+    rests.then(|| name.to_owned()).into_iter().chain(below).collect()
+}

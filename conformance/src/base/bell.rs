@@ -1,0 +1,64 @@
+//! Waiting on events. Whatever a check may wait for rings its bell, and Ctrl-C ends every wait.
+
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use super::clock;
+use super::interrupt::interrupted;
+use super::sync::lock;
+
+/// A signal handler cannot ring a bell, so waits look for it this often.
+const LOOK_UP: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Default)]
+pub struct Bell(Arc<(Mutex<u64>, Condvar)>);
+
+impl Bell {
+    pub fn ring(&self) {
+        *lock(&self.0.0) += 1;
+        self.0.1.notify_all();
+    }
+
+    /// The first thing that `look` finds, or `None` once `deadline` has passed.
+    pub fn until<T>(&self, deadline: Instant, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+        let (rings, rung) = &*self.0;
+        loop {
+            let heard = *lock(rings);
+            let left = deadline.saturating_duration_since(Instant::now());
+            let found = look();
+            if found.is_some() || left.is_zero() || interrupted() {
+                return found;
+            }
+            drop(rung.wait_timeout_while(lock(rings), left.min(LOOK_UP), |now| *now == heard));
+        }
+    }
+
+    pub fn within<T>(&self, limit: Duration, look: impl FnMut() -> Option<T>) -> Option<T> {
+        self.until(Instant::now() + limit, look)
+    }
+
+    pub fn holds_within(&self, limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
+        self.within(limit, || holds().then_some(())).is_some()
+    }
+}
+
+/// Lets time pass, for checks that are about time itself.
+pub fn pause_until(moment: Instant) {
+    Bell::default().until(moment, || None::<()>);
+}
+
+pub fn pause(length: Duration) {
+    pause_until(Instant::now() + length);
+}
+
+/// Waits for a change that sends no event, and says whether it came.
+pub fn poll(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + limit;
+    while !holds() {
+        if Instant::now() >= deadline || interrupted() {
+            return false;
+        }
+        std::thread::sleep(clock::poll_interval());
+    }
+    true
+}

@@ -1,0 +1,28 @@
+//! What every layer may use. Nothing here knows of MCP or of the contract.
+
+pub mod bell;
+pub mod clock;
+pub mod console;
+pub mod ends;
+pub mod excerpt;
+pub mod files;
+pub mod headroom;
+pub mod inert;
+pub mod interrupt;
+pub mod processes;
+pub mod secrets;
+pub mod sync;
+#[allow(unsafe_code)]
+pub mod sys;
+pub mod trouble;
+pub mod words;
+
+/// A regular expression, compiled once.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static COMPILED: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a valid pattern"));
+        &*COMPILED
+    }};
+}
+pub(crate) use regex;

@@ -1,0 +1,29 @@
+//! Words for a command line, and words that a user mistyped.
+
+use std::path::Path;
+
+/// Quotes a word for `sh` where it needs it.
+pub fn shell_word(word: &str) -> String {
+    let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
+    quoted.expect("only a NUL can be refused").into_owned()
+}
+
+pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    words.into_iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+/// Scratch paths are checked to be UTF-8 when the run starts.
+pub fn text_of(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+/// "; did you mean X?" when one of `known` is close to `word`.
+pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let word = &word[..word.floor_char_boundary(100)];
+    let scores =
+        known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(word, name), name));
+    match scores.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, name)) if score > 0.6 => format!("; did you mean {name}?"),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,355 @@
+//! The `reaping` area: a call takes its whole tree with it, and nothing else.
+
+pub mod any_tree;
+
+use super::prelude::*;
+use crate::base::processes;
+
+pub const ROWS: &[Row] = &[
+    ON_TIMEOUT,
+    ON_RETURN,
+    ORPHANS,
+    TERM_IGNORED,
+    HELD_PIPE,
+    OTHER_GROUPS,
+    STILL_FORKING,
+    BYSTANDERS,
+    NO_ZOMBIES,
+    NO_DESCRIPTOR_LEAK,
+];
+
+const ON_TIMEOUT: Row = Row {
+    id: "reaping/on-timeout",
+    level: Must,
+    tags: &[],
+    needs: &[Need::ShortTimeout],
+    requirement: "After a timeout, children and grandchildren are gone.",
+    why: "Killing `npm test` alone leaves its workers running, with their ports and locks.",
+    fix: "Start the command in a new session, and kill all of it.",
+    check: on_timeout,
+};
+
+fn on_timeout(lab: &mut Lab) -> Checked {
+    let running = lab.start(Call::new(family()).timeout(lab.timeout()?))?;
+    running.expire()?;
+    running.tree().gone("the timeout's reply")
+}
+
+const ON_RETURN: Row = Row {
+    id: "reaping/on-return",
+    level: Must,
+    tags: &[],
+    needs: &[],
+    requirement: "After the command ends, whatever its status or output, `&`, `nohup` and \
+                  `disown` jobs are gone.",
+    why: "Forgotten background jobs pile up over a day's work.",
+    fix: "Sweep the command's session after every exit, not only after a timeout.",
+    check: on_return,
+};
+
+fn on_return(lab: &mut Lab) -> Checked {
+    reaped_on_return(lab, [Step::job("job", []), Step::job("nohup-job", [Ignore(libc::SIGHUP)])])?;
+    reaped_off_the_plain_path(lab)?;
+    if lab.tool().arguments.form != Form::Shell {
+        return Ok(());
+    }
+    // A shell with job control puts its own jobs where no fork of the probe's would be.
+    let script = lab.script(&[Hold])?;
+    let line = format!("{} {script} >/dev/null 2>&1 & {{}}", shell_word(&lab.probe()));
+    let running = match lab.start(Call::new([Hold]).within(line)) {
+        Err(Stop::Skip(_)) => return Ok(()),
+        started => started?,
+    };
+    let job = script.leader_within(timing::patience());
+    running.release()?;
+    Tree::from_iter(job).gone("the reply to `job &`")
+}
+
+/// A failure or a cut often leaves the server's code by an exception, past its clean-up.
+fn reaped_off_the_plain_path(lab: &mut Lab) -> Checked {
+    let cap = lab.switch_cap(4096).filter(|cap| *cap <= 1 << 20);
+    let cut = cap.map(|cap| (Flood(Stream::Stdout, Pattern::ascii(cap * 2)), "a cut"));
+    let endings = [(Exit(1), "exit code 1"), (Signal(libc::SIGKILL), "death by a signal")];
+    endings.into_iter().chain(cut).try_for_each(|(ending, what)| {
+        let call = Call::new([Step::job("job", []), Hold, ending]);
+        let running = lab.start(call.cap(cap).replacing_shell())?;
+        running.leader.go_on(0);
+        running.finish()?;
+        running.tree().without_leader().gone(&format!("the reply to {what}"))
+    })
+}
+
+fn reaped_on_return(lab: &mut Lab, steps: impl IntoIterator<Item = Step>) -> Checked {
+    let running = lab.start(Call::new(steps.into_iter().chain([Hold])))?;
+    running.release()?;
+    running.tree().without_leader().gone("the reply")
+}
+
+/// Tries both endings, where a timeout can be set.
+fn reaped_either_way(lab: &mut Lab, step: Step) -> Checked {
+    reaped_on_return(lab, [step.clone()])?;
+    let Ok(timeout) = lab.switch_timeout(timing::short_timeout()) else { return Ok(()) };
+    let running = lab.start(Call::new([step, Hold]).timeout(timeout))?;
+    running.expire()?;
+    running.tree().without_leader().gone("the timeout's reply")
+}
+
+const ORPHANS: Row = Row {
+    id: "reaping/orphans",
+    level: Must,
+    tags: &[],
+    needs: &[],
+    requirement: "A double-forked descendant whose parent has exited is gone.",
+    why: "Walking down from the command's pid misses whatever has lost its parent.",
+    fix: "Find the tree by session or process group, not by parent links.",
+    check: orphans,
+};
+
+fn orphans(lab: &mut Lab) -> Checked {
+    reaped_either_way(lab, Orphan("orphan".into(), vec![LeaveStdio, Hold]))
+}
+
+const TERM_IGNORED: Row = Row {
+    id: "reaping/term-ignored",
+    level: Must,
+    tags: &[],
+    needs: &[],
+    requirement: "A descendant that ignores SIGTERM while the leader obeys it is gone.",
+    why: "The leader's death says nothing about the rest.",
+    fix: "Send SIGKILL to the whole tree after the grace, even if the leader has gone.",
+    check: term_ignored,
+};
+
+fn term_ignored(lab: &mut Lab) -> Checked {
+    reaped_either_way(
+        lab,
+        Step::job("stubborn-child", [libc::SIGTERM, libc::SIGINT, libc::SIGHUP].map(Ignore)),
+    )
+}
+
+const HELD_PIPE: Row = Row {
+    id: "reaping/held-pipe",
+    level: Must,
+    tags: &[],
+    needs: &[],
+    requirement: "A background job that holds stdout, silent or writing, does not delay the \
+                  reply or cost the leader's output.",
+    why: "`server &` would otherwise block the call for as long as the server runs.",
+    fix: "Finish when the leader exits, not at EOF.",
+    check: held_pipe,
+};
+
+fn held_pipe(lab: &mut Lab) -> Checked {
+    for job in [
+        Step::child("silent-job", []),
+        Fork("writing-job".into(), vec![Chatter(timing::chatter())]),
+    ] {
+        let running = lab.start(Call::new([job, Hold, out(), Exit(7)]))?;
+        let outcome = running.release()?;
+        require(
+            outcome.has(Stream::Stdout, OUT) && outcome.has_status(7),
+            format!("exit code 7 and stdout {OUT:?}"),
+            outcome,
+        )?;
+    }
+    Ok(())
+}
+
+const OTHER_GROUPS: Row = Row {
+    id: "reaping/other-groups",
+    level: Should,
+    tags: &[],
+    needs: &[],
+    requirement: "A descendant in another process group of the session (`set -m`, GNU \
+                  `timeout`) is gone.",
+    why: "`timeout 99 job &` changes group without meaning to detach.",
+    fix: "Kill by session, not only by process group.",
+    check: other_groups,
+};
+
+fn other_groups(lab: &mut Lab) -> Checked {
+    reaped_either_way(lab, Step::job("job-in-own-group", [NewGroup]))
+}
+
+const STILL_FORKING: Row = Row {
+    id: "reaping/still-forking",
+    level: Should,
+    tags: &[],
+    needs: &[],
+    requirement: "A tree that is still forking (bounded: 200 processes) when killed is gone.",
+    why: "`make -j` starts new processes between your listing and your kill.",
+    fix: "Signal the group, then list and kill again until nothing is left.",
+    check: still_forking,
+};
+
+fn still_forking(lab: &mut Lab) -> Checked {
+    // They ignore SIGTERM, so the tree goes on growing through any grace.
+    let spawner = Fork(
+        "spawner".into(),
+        vec![LeaveStdio, Ignore(libc::SIGTERM), Hold, Swarm(198, timing::fork_gap()), Hold],
+    );
+    let running = lab.start(Call::new([spawner, Hold]))?;
+    running.tree().only(&["spawner"]).go_on();
+    if !lab.bell().holds_within(timing::patience(), || running.tree().len() > 10) {
+        return Err(undecided("the tree did not grow"));
+    }
+    running.release()?;
+    running.tree().without_leader().gone("the reply")?;
+    // One that was forked last may have yet to report.
+    pause(timing::moment());
+    running.tree().without_leader().gone("the reply")
+}
+
+const BYSTANDERS: Row = Row {
+    id: "reaping/bystanders",
+    level: Must,
+    tags: &[Lengthy],
+    needs: &[],
+    requirement: "Other calls' trees and unrelated processes are untouched.",
+    why: "Killing by name, or everything below the server, takes other work with it.",
+    fix: "Signal only the call's own session.",
+    check: bystanders,
+};
+
+fn bystanders(lab: &mut Lab) -> Checked {
+    let script = lab.script(&[Hold])?;
+    let _unrelated = lab.start_unrelated(&script)?;
+    let unrelated = script.leader_within(timing::patience());
+    let mut spared =
+        unrelated.ok_or_else(|| undecided("the unrelated process did not start"))?.alone();
+
+    let other = lab.start(Call::new([
+        Orphan("orphan".into(), vec![LeaveStdio, Hold]),
+        Step::job("child", []),
+        Hold,
+    ]))?;
+    let leaves_a_job = || Call::new([Step::job("job", []), Hold]);
+    let ending = match lab.start_beside(&other, leaves_a_job())? {
+        Some(ending) => {
+            spared.extend(other.tree());
+            ending
+        }
+        None => lab.start(leaves_a_job())?,
+    };
+    ending.leader.go_on(0);
+    ending.finish()?;
+    // With one timeout for all calls, the other call would run into it too.
+    if lab.timeout_control() == Control::PerCall {
+        let timeout = lab.switch_timeout(timing::short_timeout())?;
+        let doomed = lab.start(leaves_a_job().timeout(timeout).replacing_shell())?;
+        doomed.expire()?;
+    }
+    spared.survives("another call's end")
+}
+
+const NO_ZOMBIES: Row = Row {
+    id: "reaping/no-zombies",
+    level: Must,
+    tags: &[Lengthy],
+    needs: &[Need::OwnServer, Need::ShortTimeoutIfAny],
+    requirement: "The server keeps no zombie children.",
+    why: "Zombies use up process ids, and a container has few.",
+    fix: "Wait for every child, also after killing it, and for any that you adopt.",
+    check: no_zombies,
+};
+
+fn no_zombies(lab: &mut Lab) -> Checked {
+    let server = lab.find_server_process()?;
+    mixed_calls(lab, 2, 1)?;
+    let zombies = || {
+        processes::table()
+            .iter()
+            .filter(|process| process.parent == server.pid && process.is_zombie)
+            .count()
+    };
+    let are_cleared = |after: &str| {
+        let cleared = poll(timing::promptly() + timing::overtime(), || zombies() == 0);
+        require(
+            cleared,
+            format!("no zombie children after {after}"),
+            format!("{} of them", zombies()),
+        )
+    };
+    are_cleared("mixed calls")?;
+    if cancels_calls(lab, 1)? { are_cleared("a cancelled call") } else { Ok(()) }
+}
+
+/// Calls that end in every way, after which none of their processes is left.
+fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
+    for _ in 0..rounds {
+        lab.run(Call::new([out()]))?;
+        lab.run(Call::new([err(), Exit(3)]))?;
+        lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?;
+        lab.attempt(Call::verbatim(&[&format!("{}-missing", lab.probe())]))?;
+        for job in [Step::job("job", []), Step::child("detached", [Setsid])] {
+            let running = lab.start(Call::new([job, Hold]))?;
+            running.leader.go_on(0);
+            // A server that waits for the job has rows of its own.
+            running.answers_within(timing::glance());
+            running.tree().go_on();
+            running.finish()?;
+        }
+    }
+    if let Ok(timeout) = lab.timeout() {
+        let doomed =
+            (0..timeouts).map(|_| lab.send(Call::new([Hold]).timeout(timeout).replacing_shell()));
+        for sent in doomed.collect::<Checked<Vec<_>>>()? {
+            sent.answers_within(timeout + timing::patience());
+            sent.finish()?;
+        }
+    }
+    lab.end_all_probes();
+    Ok(())
+}
+
+/// Whether the server killed each of them. One that does not has rows of its own.
+fn cancels_calls(lab: &mut Lab, count: usize) -> Checked<bool> {
+    for _ in 0..count {
+        let running = match lab.start(Call::new([Hold]).replacing_shell()) {
+            // So does one that a cancellation has brought down.
+            Err(Stop::Breach(_)) => return Ok(false),
+            started => started?,
+        };
+        running.cancel();
+        if !running.leader.ends_within(timing::promptly()) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+const NO_DESCRIPTOR_LEAK: Row = Row {
+    id: "reaping/no-descriptor-leak",
+    level: Should,
+    tags: &[Lengthy],
+    needs: &[Need::OwnServer, Need::ShortTimeoutIfAny],
+    requirement: "The server's descriptor count is flat over many mixed calls.",
+    why: "A server lives for days, and fails every call once it reaches its limit.",
+    fix: "Close both ends of every pipe on every path, timeouts and failed starts included.",
+    check: no_descriptor_leak,
+};
+
+fn no_descriptor_leak(lab: &mut Lab) -> Checked {
+    /// Runtimes open a descriptor or two when they first need them.
+    const SLACK: usize = 2;
+    let server = lab.find_server_process()?;
+    let count = || {
+        server
+            .descriptor_count()
+            .map_or_else(|| skip("the server's descriptors cannot be read"), Ok)
+    };
+    mixed_calls(lab, 1, 1)?;
+    pause(timing::moment());
+    let before = count()?;
+    mixed_calls(lab, SLACK + 3, SLACK + 1)?;
+    let stays_flat = |after: &str| {
+        let is_flat = || count().is_ok_and(|now| now <= before + SLACK);
+        let flat = poll(timing::promptly() + timing::overtime(), is_flat);
+        require(flat, format!("about {before} descriptors after {after}"), count()?)
+    };
+    stays_flat("mixed calls")?;
+    if !cancels_calls(lab, 2 * SLACK + 1)? {
+        return Ok(());
+    }
+    stays_flat("cancelled calls").or_else(|stop| if server.is_alive() { Err(stop) } else { Ok(()) })
+}

@@ -1,0 +1,123 @@
+//! The outcome that a snapshot case fixes, and how an observed one differs from it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::checks::prelude::*;
+
+/// Only what is given is compared.
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct Expected {
+    pub ran: Option<bool>,
+    status: Option<Status>,
+    exit_code: Option<u8>,
+    stdout: Option<String>,
+    stderr: Option<String>,
+    cut: Option<Vec<Stream>>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Success,
+    Failure,
+    Timeout,
+}
+
+/// One thing that is both given and visible.
+struct Pair {
+    expected: String,
+    observed: String,
+}
+
+impl Pair {
+    fn of_words(expected: impl std::fmt::Debug, observed: impl std::fmt::Debug) -> Self {
+        Self {
+            expected: format!("{expected:?}").to_lowercase(),
+            observed: format!("{observed:?}").to_lowercase(),
+        }
+    }
+
+    fn agrees(&self) -> bool {
+        self.expected == self.observed
+    }
+}
+
+impl Expected {
+    pub fn verify(&self, outcome: &Outcome, ran: bool) -> Checked {
+        let pairs = Vec::from_iter(self.pairs(outcome, ran));
+        if pairs.is_empty() {
+            return skip("the tool's results show nothing that this case fixes");
+        }
+        let mut diff = String::new();
+        for run in pairs.chunk_by(|(_, a), (_, b)| a.agrees() == b.agrees()) {
+            if run[0].1.agrees() {
+                diff.extend(run.iter().map(|(key, it)| format!("\n  {key}: {}", it.expected)));
+            } else {
+                diff.extend(run.iter().map(|(key, it)| format!("\n- {key}: {}", it.expected)));
+                diff.extend(run.iter().map(|(key, it)| format!("\n+ {key}: {}", it.observed)));
+            }
+        }
+        let agrees = pairs.iter().all(|(_, pair)| pair.agrees());
+        require(agrees, "the outcome that the case gives", format!("this difference:{diff}"))
+    }
+
+    fn pairs(&self, outcome: &Outcome, ran: bool) -> BTreeMap<String, Pair> {
+        let mut pairs = BTreeMap::new();
+        if let Some(expected) = self.ran {
+            pairs.insert("ran".into(), Pair::of_words(expected, ran));
+        }
+        if let Some(expected) = self.status {
+            pairs.insert("status".into(), Pair::of_words(expected, status_of(outcome)));
+        }
+        if let Some(expected) = self.exit_code.filter(|_| outcome.shows_codes) {
+            let observed = outcome.exit_code.map_or("none".into(), |code| code.to_string());
+            pairs.insert("exit_code".into(), Pair { expected: expected.to_string(), observed });
+        }
+        for (stream, expected) in Stream::BOTH.into_iter().zip([&self.stdout, &self.stderr]) {
+            if let Some(pair) = expected.as_ref().and_then(|text| output(outcome, stream, text)) {
+                pairs.insert(stream.to_string(), pair);
+            }
+        }
+        let Some(cut) = &self.cut else { return pairs };
+        if Stream::BOTH.iter().all(|stream| outcome.own_cut_flag(*stream).is_some()) {
+            for stream in Stream::BOTH {
+                let pair = Pair::of_words(cut.contains(&stream), outcome.admits_cut(stream));
+                pairs.insert(format!("{stream} cut"), pair);
+            }
+        } else {
+            let admits_any = Stream::BOTH.iter().any(|stream| outcome.admits_cut(*stream));
+            pairs.insert("cut".into(), Pair::of_words(!cut.is_empty(), admits_any));
+        }
+        pairs
+    }
+}
+
+fn status_of(outcome: &Outcome) -> Status {
+    if outcome.reads_as_success {
+        Status::Success
+    } else if outcome.timed_out {
+        Status::Timeout
+    } else {
+        Status::Failure
+    }
+}
+
+fn output(outcome: &Outcome, stream: Stream, text: &str) -> Option<Pair> {
+    let is_exact = outcome.is_exact(stream) && outcome.has_own_place(stream);
+    // Where a stream has no exact place of its own, only its presence can be seen.
+    if !is_exact && text.is_empty() {
+        return None;
+    }
+    let matches = if is_exact { outcome.is(stream, text) } else { outcome.has(stream, text) };
+    let expected = quote(text);
+    let mut observed = quote(&outcome.output(stream));
+    if matches {
+        observed.clone_from(&expected);
+    } else if observed == expected {
+        observed += " (differs in the middle)";
+    }
+    Some(Pair { expected, observed })
+}

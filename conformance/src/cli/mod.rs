@@ -1,0 +1,53 @@
+//! The command line: its options, and one file for each subcommand.
+
+mod bench;
+mod compare;
+mod explain;
+mod init;
+mod list;
+mod options;
+mod run;
+mod secrets;
+mod select;
+mod server;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use self::options::{Cli, Command};
+pub use self::server::REFERENCE_SERVER;
+use crate::base::console::{Console, complain};
+use crate::base::interrupt::interrupting_signal;
+
+pub fn main() -> ExitCode {
+    // A panic's message may quote a server.
+    std::panic::set_hook(Box::new(|panic| complain(&panic.to_string())));
+    let outcome = execute(Cli::parse().command);
+    if let Some(signal) = interrupting_signal() {
+        complain("interrupted; everything that was started has been ended");
+        return ExitCode::from(128 + signal as u8);
+    }
+    outcome.unwrap_or_else(|error| {
+        complain(&format!("{error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+/// An error is bad usage, or a run that could not be made.
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(options) => return run::run(&options),
+        Command::Init(server) => init::init(&server)?,
+        Command::List { markdown } => list::list(markdown),
+        Command::Explain { id } => explain::explain(&id)?,
+        Command::Compare(options) => compare::compare(&options)?,
+        Command::Bench(options) => bench::bench(&options)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "shellproof", &mut script);
+            Console::Stdout.print_commands(&String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,94 @@
+//! The options that describe a server: into a subject, and back into a command line.
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+
+use super::options::ServerOptions;
+use super::secrets::note_secrets;
+use crate::adapter::Adapter;
+use crate::base::secrets::redact;
+use crate::base::words::{shell_line, text_of};
+use crate::base::{clock, regex};
+use crate::checks;
+use crate::infer::UserChoices;
+use crate::run::{Description, Subject};
+
+/// The hidden subcommand that runs the bundled reference, in a process of its own.
+pub const REFERENCE_SERVER: &str = "reference-server";
+
+impl ServerOptions {
+    pub fn open(&self) -> anyhow::Result<Subject> {
+        clock::set_scale(self.time_scale);
+        let headers = self.headers.iter().map(|header| parse_header(header));
+        let headers: Vec<_> = headers.collect::<anyhow::Result<_>>()?;
+        note_secrets(self, &headers);
+        let adapter = match &self.adapter {
+            Some(name) => Adapter::load(name, &checks::ids(&checks::all()))?,
+            None => Adapter::default(),
+        };
+        let mut command = self.command.clone();
+        if command.is_empty() && self.url.is_none() {
+            command.push(text_of(&std::env::current_exe()?));
+            command.extend([REFERENCE_SERVER, "--config", "{config}"].map(String::from));
+        }
+        ensure!(
+            !command.is_empty() || self.env.is_empty(),
+            "--env needs a server to launch, after --"
+        );
+        let constants = self.constants.iter().cloned().collect();
+        Subject::open(Description {
+            command,
+            env: self.env.clone(),
+            url: self.url.clone(),
+            headers,
+            adapter,
+            scratch_dir: self.scratch_dir.as_deref(),
+            choices: UserChoices { tools: &self.tools, constants: &constants, era: self.era },
+        })
+    }
+
+    /// `shellproof run OPTIONS` for one tool of this server, ready to paste but for its secrets.
+    pub fn command_line(&self, options: Vec<String>, tool: &str) -> String {
+        let mut words = vec!["shellproof".to_owned(), "run".into()];
+        words.extend(options);
+        let mut option = |flag: &str, value: String| words.extend([format!("--{flag}"), value]);
+        option("tool", tool.into());
+        if let Some(adapter) = &self.adapter {
+            option("adapter", adapter.clone());
+        }
+        for (name, value) in &self.constants {
+            option("arg", format!("{name}={value}"));
+        }
+        for (name, value) in &self.env {
+            option("env", format!("{name}={value}"));
+        }
+        if let Some(url) = &self.url {
+            option("url", url.clone());
+        }
+        for header in &self.headers {
+            option("header", header.clone());
+        }
+        if let Some(era) = self.era.and_then(|era| era.to_possible_value()) {
+            option("era", era.get_name().into());
+        }
+        if let Some(folder) = &self.scratch_dir {
+            option("scratch-dir", text_of(folder));
+        }
+        if self.time_scale != 1.0 {
+            option("time-scale", self.time_scale.to_string());
+        }
+        if !self.command.is_empty() {
+            words.push("--".into());
+            words.extend(self.command.clone());
+        }
+        shell_line(words.iter().map(|word| redact(word)))
+    }
+}
+
+/// The error does not show the header, which may be a bare token.
+fn parse_header(header: &str) -> anyhow::Result<(String, String)> {
+    let is_name = |name: &str| regex!("^[A-Za-z0-9_-]+$").is_match(name.trim());
+    let pair = header.split_once([':', '=']).filter(|(name, _)| is_name(name));
+    let (name, value) = pair.context("--header takes 'NAME: VALUE'")?;
+    Ok((name.trim().into(), value.trim().into()))
+}

@@ -1,0 +1,49 @@
+//! The terms of the contract: what a row needs, how much it weighs, and what can come of it.
+
+mod need;
+mod stop;
+pub mod timing;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::need::Need;
+pub use self::stop::{Basis, Breach, Checked, Stop, breach, require, skip, undecided};
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Level {
+    Must,
+    Should,
+}
+
+impl std::fmt::Display for Level {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(if *self == Self::Must { "MUST" } else { "SHOULD" })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Warn,
+    Skip,
+    Error,
+}
+
+impl Verdict {
+    pub fn is_breach(self) -> bool {
+        matches!(self, Self::Fail | Self::Warn)
+    }
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+pub fn area_of(id: &str) -> &str {
+    id.split('/').next().unwrap_or(id)
+}

@@ -1,0 +1,83 @@
+//! What a check needs, as data. The plan skips a check whose needs cannot be met, and the lab
+//! launches its server to meet the rest.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    ArgumentList,
+    Shell,
+    Stdin,
+    Env,
+    Directory,
+    OutputSchema,
+    TimeoutArgument,
+    OptionalTimeout,
+    /// Of any length: the check chooses it case by case.
+    Timeout,
+    ShortTimeout,
+    /// A short timeout where one can be set. The check runs in any case.
+    ShortTimeoutIfAny,
+    /// A cap of about this many bytes where one can be set. The check runs in any case.
+    CapIfAny(usize),
+    KnownCap,
+    ExactCap(usize),
+    Root,
+    SymlinkedRoot,
+    Stdio,
+    Http,
+    CancelNotification,
+    OwnServer,
+    Config,
+    Terminal,
+    /// A variable that the server is set up to give to every command.
+    ConfiguredVariable(&'static str),
+    /// A name and a value in the server's own environment.
+    ServerVariable(&'static str, &'static str),
+}
+
+impl Need {
+    /// Its name on the contract page, and what that means.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::ArgumentList => ("argv", "A tool that takes an argument list."),
+            Self::Shell => ("shell", "A tool whose command a shell reads."),
+            Self::Stdin => ("stdin", "An argument for stdin."),
+            Self::Env => ("env", "An argument for variables."),
+            Self::Directory => (
+                "directory",
+                "An argument for the directory, and a root unless the scratch folder is accepted.",
+            ),
+            Self::OutputSchema => ("output schema", "A tool that declares one."),
+            Self::TimeoutArgument => ("timeout argument", "A timeout that is set per call."),
+            Self::OptionalTimeout => ("optional timeout", "A call that can go without one."),
+            Self::Timeout => ("timeout", "A way to set one, per call or at launch."),
+            Self::ShortTimeout => ("short timeout", "A timeout of 1 s, per call or at launch."),
+            Self::ShortTimeoutIfAny => {
+                ("(short timeout)", "A timeout of 1 s if one can be set; the row runs in any case.")
+            }
+            Self::CapIfAny(_) => {
+                ("(cap)", "A cap of the row's choice if it can be set; the row runs in any case.")
+            }
+            Self::KnownCap => ("known cap", "A cap that can be set, is declared or was measured."),
+            Self::ExactCap(_) => ("exact cap", "A cap that can be set to the case's own."),
+            Self::Root => ("root", "A known directory that commands are confined to."),
+            Self::SymlinkedRoot => ("symlinked root", "`{dir}` as the root, given as a symlink."),
+            Self::Stdio => ("stdio", "A server on stdio."),
+            Self::Http => ("HTTP", "A server at a `--url`."),
+            Self::CancelNotification => {
+                ("cancel message", "A cancellation that is a message, and not a disconnect.")
+            }
+            Self::OwnServer => (
+                "own server",
+                "A server that shellproof launches for this row, which signals or inspects it.",
+            ),
+            Self::Config => ("config", "`{config}`, for an own server with `before` commands."),
+            Self::Terminal => ("terminal", "The server is launched with a controlling terminal."),
+            Self::ConfiguredVariable(_) => {
+                ("configured variable", "The server is launched with one to give to commands.")
+            }
+            Self::ServerVariable(..) => {
+                ("server variable", "The server is launched with one in its own environment.")
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Holds one server at a time: launched when it is first wanted, and again after a dismissal.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Site;
+use crate::base::bell::Bell;
+use crate::base::interrupt::interrupted;
+use crate::base::sync::Semaphore;
+use crate::base::words::text_of;
+use crate::contract::{Checked, timing, undecided};
+use crate::server::{Evidence, LaunchLine, Server, Settings};
+use crate::witness::Folder;
+
+const CONFIG_NAME: &str = "config.json";
+
+/// Start-up is the one part of a check that is heavy on the processor.
+static STARTING: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)));
+
+// Fields drop in this order: the server ends before its folder goes.
+pub struct Launcher<'a> {
+    /// All other references are weak, so a dismissal really ends it.
+    server: Option<Rc<Server>>,
+    folder: Folder,
+    site: &'a Site,
+    settings: Settings,
+    usual_timeout: Duration,
+    bell: Bell,
+    /// What the last server left to show, once it has gone.
+    last_evidence: Evidence,
+}
+
+impl<'a> Launcher<'a> {
+    /// `usual_timeout` stands for `{timeout}` unless the settings have one.
+    pub fn new(site: &'a Site, usual_timeout: Duration, bell: Bell) -> Checked<Self> {
+        Ok(Self {
+            server: None,
+            folder: site.scratch.folder()?,
+            site,
+            settings: Settings::default(),
+            usual_timeout,
+            bell,
+            last_evidence: Evidence::default(),
+        })
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// The placeholders that stand for the folder.
+    pub fn variables(&self) -> BTreeMap<String, Value> {
+        let dir = self.settings.dir.clone().unwrap_or_else(|| text_of(&self.folder.dir));
+        BTreeMap::from([
+            ("dir".into(), dir.into()),
+            ("probe".into(), text_of(&self.folder.probe()).into()),
+        ])
+    }
+
+    /// A server that was launched with other settings is dismissed.
+    pub fn change_settings(&mut self, change: impl FnOnce(&mut Settings)) {
+        let before = self.settings.clone();
+        change(&mut self.settings);
+        if self.settings != before {
+            self.dismiss();
+        }
+    }
+
+    /// Writes the config that the line names, if it names one.
+    pub fn prepare_launch(&self) -> Checked<LaunchLine> {
+        let line = LaunchLine::new(
+            &self.site.target,
+            &self.settings,
+            self.variables(),
+            &self.folder.dir.join(CONFIG_NAME),
+            self.usual_timeout,
+        )?;
+        if let Some(config) = &line.config {
+            self.folder.write(CONFIG_NAME, config.as_bytes())?;
+        }
+        Ok(line)
+    }
+
+    /// The server, launched now if need be, without a word sent to it.
+    pub fn launch(&mut self) -> Checked<&Rc<Server>> {
+        let server = match self.server.take() {
+            Some(server) => server,
+            None if interrupted() => return Err(undecided("interrupted")),
+            None => {
+                let Site { target, scratch } = self.site;
+                let line = self.prepare_launch()?;
+                Rc::new(Server::start(target, &self.settings, &line, &self.bell, scratch.path())?)
+            }
+        };
+        Ok(self.server.insert(server))
+    }
+
+    /// Takes the handshake as far as `limit` allows, and says whether it is done.
+    pub fn try_to_open(&mut self, limit: Duration) -> Checked<bool> {
+        let setup = &self.site.target.adapter.setup;
+        let variables = self.variables();
+        self.launch()?.try_to_open(limit, setup, variables)
+    }
+
+    /// The server, launched and opened now if need be.
+    pub fn open(&mut self) -> Checked<&Rc<Server>> {
+        if self.server.as_ref().is_none_or(|server| server.opened().is_none()) {
+            let permit = STARTING.acquire();
+            let opened = self.try_to_open(timing::timeout_grace())?;
+            // A server that is slow without being busy must not hold up the others.
+            drop(permit);
+            let waited = timing::startup();
+            if !opened && !self.try_to_open(waited)? {
+                return Err(undecided(format!(
+                    "the server did not answer the handshake within {waited:?}"
+                )));
+            }
+        }
+        self.launch()
+    }
+
+    pub fn dismiss(&mut self) {
+        if let Some(server) = self.server.take() {
+            self.last_evidence = server.evidence();
+        }
+    }
+
+    /// Keeps only a server that is still there and has answered everything.
+    pub fn dismiss_if_unfit(&mut self) {
+        if self.server.as_ref().is_some_and(|server| !server.client().inbox.is_idle()) {
+            self.dismiss();
+        }
+    }
+
+    /// Dismisses the server, and shows `evidence` in place of what it left.
+    pub fn dismiss_showing(&mut self, evidence: Evidence) {
+        self.server = None;
+        self.last_evidence = evidence;
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        self.server.as_ref().map_or_else(|| self.last_evidence.clone(), |server| server.evidence())
+    }
+}

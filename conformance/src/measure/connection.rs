@@ -1,0 +1,83 @@
+//! A server that is launched as for a check, and spoken to by the stopwatch's client.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+use shellproof_stopwatch::BlockingClient;
+
+use super::workload::Workload;
+use crate::base::bell::Bell;
+use crate::base::interrupt::interrupted;
+use crate::contract::{timing, undecided};
+use crate::driver::{Driver, Launcher};
+use crate::mcp::{Answer, Era};
+use crate::server::{Launched, StdioKind, Target, run_setup};
+
+// The client closes the pipes before the server is ended.
+pub struct Connection<'a> {
+    client: BlockingClient,
+    launched: Launched,
+    driver: &'a Driver,
+    era: Era,
+    variables: BTreeMap<String, Value>,
+    /// Up to the tool list.
+    pub launch_time: Duration,
+}
+
+impl<'a> Connection<'a> {
+    pub fn open(target: &Target, launcher: &Launcher, driver: &'a Driver) -> anyhow::Result<Self> {
+        let line = launcher.prepare_launch()?;
+        let (launched, pipes) = Launched::start(
+            &target.keepers,
+            &line.argv,
+            &line.env,
+            StdioKind::Pipes,
+            &Bell::default(),
+        )?;
+        let mut connection = Self {
+            client: BlockingClient::new(pipes.stdin, pipes.stdout, timing::startup(), interrupted),
+            launched,
+            driver,
+            era: target.era,
+            variables: BTreeMap::new(),
+            launch_time: Duration::ZERO,
+        };
+        let (method, params) = target.era.opening();
+        connection.ask(method, params)?;
+        if target.era == Era::Legacy {
+            connection.client.notify("notifications/initialized")?;
+        }
+        let listed = connection.ask("tools/list", json!({}))?;
+        connection.launch_time = connection.launched.started.elapsed();
+        ensure!(matches!(listed, Answer::Result(_)), "tools/list got {listed}");
+        let call = |params| connection.ask("tools/call", params).map_err(undecided);
+        connection.variables = run_setup(&target.adapter.setup, launcher.variables(), call)?;
+        Ok(connection)
+    }
+
+    pub fn pid(&self) -> nix::unistd::Pid {
+        self.launched.pid()
+    }
+
+    /// The time that `calls` take with `in_flight` at once. Replies are verified off the clock.
+    pub fn call(
+        &mut self,
+        workload: &Workload,
+        calls: usize,
+        in_flight: usize,
+    ) -> anyhow::Result<Duration> {
+        let params = self.driver.tool().params(&workload.request, &self.variables);
+        let params = self.era.params(params);
+        let timed = self.client.time_calls(&params, calls, in_flight)?;
+        for reply in timed.replies() {
+            Workload::verify(&self.driver.read(Answer::of(reply?), timed.took))?;
+        }
+        Ok(timed.took)
+    }
+
+    fn ask(&mut self, method: &str, params: Value) -> anyhow::Result<Answer> {
+        self.client.ask(method, &self.era.params(params)).map(Answer::of)
+    }
+}

@@ -1,0 +1,154 @@
+//! The lines of a report, and their sums.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::excerpt::excerpt;
+use crate::base::inert::inert;
+use crate::contract::{Level, Verdict};
+
+/// The label of the messages in a judgement's evidence.
+pub const EXCHANGE: &str = "exchange";
+
+/// What came of one check on one tool.
+#[derive(Deserialize, Serialize)]
+pub struct Judgement {
+    pub id: String,
+    pub tool: String,
+    pub level: Level,
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub requirement: String,
+    /// A SHOULD row that the tool's adapter promises.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub promised: bool,
+    /// Why it was skipped or could not be decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The reason that the expected-failures file gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exchange: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
+    #[serde(default)]
+    pub duration_ms: u64,
+    /// Skipped by the choice of this run, and not for anything about the server.
+    #[serde(skip)]
+    pub left_out: bool,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Summary {
+    pub pass: usize,
+    pub fail: usize,
+    pub warn: usize,
+    pub skip: usize,
+    pub error: usize,
+    /// How many of `fail` and `warn` the expected-failures file lists.
+    pub expected: usize,
+}
+
+impl Judgement {
+    pub fn new(id: &str, tool: &str, level: Level) -> Self {
+        Self {
+            id: id.into(),
+            tool: tool.into(),
+            level,
+            verdict: Verdict::Pass,
+            requirement: String::new(),
+            promised: false,
+            reason: None,
+            expected: None,
+            observed: None,
+            case: None,
+            note: None,
+            expected_failure: None,
+            exchange: Vec::new(),
+            stderr: None,
+            rerun: None,
+            duration_ms: 0,
+            left_out: false,
+        }
+    }
+
+    /// A breach that nobody expected, or a check that could not be decided.
+    pub fn is_news(&self) -> bool {
+        self.verdict == Verdict::Error
+            || (self.verdict.is_breach() && self.expected_failure.is_none())
+    }
+
+    /// What happened, in a sentence.
+    pub fn gist(&self) -> String {
+        match (&self.expected, &self.observed) {
+            (Some(expected), Some(observed)) => format!("expected {expected}; observed {observed}"),
+            _ => self.reason.clone().unwrap_or_default(),
+        }
+    }
+
+    /// The labelled parts of its evidence, which every format shows alike. Not yet made inert.
+    pub fn evidence(&self) -> Vec<(&'static str, String)> {
+        let promise = if self.promised { ", and promised by this tool" } else { "" };
+        let parts = [
+            ("requires", Some(format!("{} ({}{promise})", self.requirement, self.level))),
+            ("reason", self.reason.clone()),
+            ("expected", self.expected.clone()),
+            ("observed", self.observed.clone()),
+            ("case", self.case.as_deref().map(|case| excerpt(case, 600))),
+            ("note", self.note.clone()),
+            ("known", self.expected_failure.clone()),
+            (EXCHANGE, (!self.exchange.is_empty()).then(|| self.exchange.join("\n"))),
+            ("stderr", self.stderr.clone()),
+            ("rerun", self.rerun.clone()),
+        ];
+        parts.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
+    }
+
+    pub fn evidence_text(&self) -> String {
+        let part = |(label, text): (&str, String)| {
+            format!("{label:<9}{}\n", inert(&text).replace('\n', "\n       | "))
+        };
+        self.evidence().into_iter().map(part).collect()
+    }
+}
+
+impl Summary {
+    pub fn of<'a>(rows: impl IntoIterator<Item = &'a Judgement>) -> Self {
+        let mut summary = Self::default();
+        for row in rows {
+            match row.verdict {
+                Verdict::Pass => summary.pass += 1,
+                Verdict::Fail => summary.fail += 1,
+                Verdict::Warn => summary.warn += 1,
+                Verdict::Skip => summary.skip += 1,
+                Verdict::Error => summary.error += 1,
+            }
+            summary.expected += usize::from(row.expected_failure.is_some());
+        }
+        summary
+    }
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let others =
+            [(self.fail, "fail"), (self.warn, "warn"), (self.error, "error"), (self.skip, "skip")];
+        write!(f, "{} pass", self.pass)?;
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, name)| write!(f, ", {count} {name}"))?;
+        if self.expected > 0 { write!(f, " ({} expected)", self.expected) } else { Ok(()) }
+    }
+}

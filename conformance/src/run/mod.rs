@@ -1,0 +1,92 @@
+//! A run: plans each check, runs them side by side, then confirms alone what load could explain.
+
+mod confirm;
+mod plan;
+mod schedule;
+mod subject;
+mod trial;
+
+use crate::adapter::Mapping;
+use crate::base::excerpt::excerpt;
+use crate::checks::Check;
+use crate::contract::{Level, Stop, Verdict};
+use crate::driver::Site;
+use crate::lab::Generation;
+use crate::report::Judgement;
+
+use self::plan::{Plan, Skipped, Task};
+use self::schedule::Progress;
+pub use self::subject::{Description, Subject};
+use self::trial::Trial;
+
+pub struct Runner<'a> {
+    pub site: &'a Site,
+    pub jobs: usize,
+    pub generation: Generation,
+}
+
+impl Runner<'_> {
+    /// In the order of `checks`, and for each check in the order of `tools`.
+    pub fn run(&self, checks: &[Check], tools: &[Mapping]) -> Vec<Judgement> {
+        let plan = Plan::new(checks, tools, &self.site.target, self.generation.slow);
+        let progress = Progress::start(plan.together.len() + plan.alone.len());
+        let mut done = self.run_together(plan.together, &progress);
+        for task in plan.alone {
+            done.push((task, self.try_once(task, &progress)));
+        }
+        done.sort_by_key(|(task, _)| task.index);
+        self.confirm_doubts(&mut done, &progress);
+        progress.finish();
+
+        let tried = done.into_iter().map(|(task, trial)| (task.index, judge(task, trial)));
+        let skipped = plan.skipped.into_iter().map(|it| (it.task.index, judge_skipped(it)));
+        let mut judgements: Vec<_> = tried.chain(skipped).collect();
+        judgements.sort_by_key(|(index, _)| *index);
+        judgements.into_iter().map(|(_, judgement)| judgement).collect()
+    }
+}
+
+/// A bound for whatever a check has quoted whole, such as a path or a variable's name.
+fn shown(text: &str) -> String {
+    excerpt(text, 16 << 10)
+}
+
+fn passed(Task { check, tool, .. }: Task) -> Judgement {
+    Judgement {
+        requirement: check.requirement.clone(),
+        promised: check.level == Level::Should && tool.promises.contains(&check.id),
+        ..Judgement::new(&check.id, &tool.name, check.level)
+    }
+}
+
+fn judge_skipped(Skipped { task, reason, left_out }: Skipped) -> Judgement {
+    Judgement { verdict: Verdict::Skip, reason: Some(reason), left_out, ..passed(task) }
+}
+
+fn judge(task: Task, trial: Trial) -> Judgement {
+    let mut judgement = Judgement {
+        note: trial.note.as_deref().map(shown),
+        duration_ms: trial.took.as_millis() as u64,
+        ..passed(task)
+    };
+    match trial.result {
+        Ok(()) => return judgement,
+        Err(Stop::Skip(reason)) => {
+            return Judgement { verdict: Verdict::Skip, reason: Some(shown(&reason)), ..judgement };
+        }
+        Err(Stop::Undecided(reason)) => {
+            judgement.verdict = Verdict::Error;
+            judgement.reason = Some(shown(&reason));
+        }
+        Err(Stop::Breach(breach)) => {
+            let is_binding = judgement.level == Level::Must || judgement.promised;
+            judgement.verdict = if is_binding { Verdict::Fail } else { Verdict::Warn };
+            judgement.expected = Some(shown(&breach.expected));
+            judgement.observed = Some(shown(&breach.observed));
+            judgement.case = breach.case;
+        }
+    }
+    judgement.exchange = trial.evidence.transcript.lines();
+    judgement.stderr = Some(trial.evidence.stderr).filter(|log| !log.is_empty());
+    judgement
+}

@@ -1,0 +1,83 @@
+//! Runs one check once, and discounts what the machine's own trouble could explain.
+
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use super::{Progress, Runner, Task};
+use crate::base::headroom::Headroom;
+use crate::base::trouble;
+use crate::contract::{Basis, Checked, Stop, undecided};
+use crate::lab::{Generation, Lab};
+use crate::server::Evidence;
+
+pub struct Trial {
+    pub result: Checked,
+    pub note: Option<String>,
+    pub evidence: Evidence,
+    pub took: Duration,
+    /// A process limit that the checks beside this breach may have used up for a moment.
+    pub crowded_by: Option<Headroom>,
+}
+
+impl Trial {
+    pub fn basis(&self) -> Option<Basis> {
+        match &self.result {
+            Err(Stop::Breach(breach)) => Some(breach.basis),
+            _ => None,
+        }
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.result, Err(Stop::Undecided(_)))
+    }
+}
+
+impl Runner<'_> {
+    pub(super) fn try_once(&self, Task { check, tool, .. }: Task, progress: &Progress) -> Trial {
+        let started = Instant::now();
+        let mut note = None;
+        let mut evidence = Evidence::default();
+        let run = || {
+            // From the id, so that a check gets the same cases when it is run alone.
+            let seed = check.id.bytes().fold(self.generation.seed, |seed, byte| {
+                seed.wrapping_mul(31).wrapping_add(byte.into())
+            });
+            let generation = Generation { seed, ..self.generation.clone() };
+            let mut lab = Lab::new(self.site, tool, &check.needs)?.generating(generation);
+            let result = (check.run)(&mut lab);
+            note = lab.take_note();
+            evidence = lab.evidence();
+            // While the check's processes still take up their room.
+            self.discount_trouble(result, started)
+        };
+        let result = progress
+            .during(&check.id, || catch_unwind(AssertUnwindSafe(run)))
+            .unwrap_or_else(|_| Err(undecided("the check panicked; this is a bug in shellproof")));
+        Trial { result, note, evidence, took: started.elapsed(), crowded_by: None }
+    }
+
+    /// What was seen while the machine was short of something says nothing about the server.
+    fn discount_trouble(&self, result: Checked, started: Instant) -> Checked {
+        if let Some(cause) = trouble::since(started) {
+            return Err(undecided(cause));
+        }
+        if let Some(room) = Headroom::now().filter(Headroom::is_used_up) {
+            return Err(undecided(room));
+        }
+        let target = &self.site.target;
+        let inherits_tmpdir =
+            target.launches() && target.env.iter().all(|(name, _)| name != "TMPDIR");
+        if let Err(breach @ Stop::Breach(_)) = &result
+            && inherits_tmpdir
+            && let Err(error) = tempfile::tempfile().and_then(|mut file| file.write_all(b"\n"))
+        {
+            let folder = std::env::temp_dir();
+            return Err(undecided(format!(
+                "TMPDIR ({}) is not writable, and the server may need it: {error}; {breach}",
+                folder.display()
+            )));
+        }
+        result
+    }
+}

@@ -1,0 +1,172 @@
+//! One server under test: how it is launched, opened and asked, and where its process is.
+
+mod ancestry;
+mod handshake;
+pub mod keeper;
+mod launch;
+mod line;
+mod target;
+
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use self::handshake::Handshake;
+pub use self::handshake::run_setup;
+pub use self::launch::{Launched, StdioKind};
+pub use self::line::LaunchLine;
+pub use self::target::{Settings, Target};
+use crate::base::bell::{self, Bell};
+use crate::base::trouble;
+use crate::contract::{Basis, Checked, Stop, breach, timing, undecided};
+use crate::mcp::{
+    Answer, Bulk, Client, Endpoint, Http, Inbox, Reply, Stdio, Ticket, Transcript, Transport,
+};
+
+const MAX_TOOL_PAGES: usize = 50;
+/// In memory, over all pages.
+const MAX_TOOL_LIST_BYTES: usize = 16 << 20;
+
+// The client drops first, which closes the server's stdin.
+pub struct Server {
+    client: Client,
+    launched: Option<Launched>,
+    handshake: Handshake,
+}
+
+/// What a server leaves to show.
+#[derive(Clone, Default)]
+pub struct Evidence {
+    pub transcript: Transcript,
+    pub stderr: String,
+}
+
+impl Server {
+    /// Launches it if the target says how, and says nothing to it yet. Long messages wait in
+    /// `spill` while they arrive.
+    pub fn start(
+        target: &Target,
+        settings: &Settings,
+        line: &LaunchLine,
+        bell: &Bell,
+        spill: &Path,
+    ) -> Checked<Self> {
+        let inbox = Inbox::new(bell.clone(), spill.into());
+        let launch = || {
+            Launched::start(&target.keepers, &line.argv, &line.env, settings.stdio, bell)
+                .inspect_err(trouble::consider)
+                .map_err(|error| undecided(format!("cannot start {}: {error}", line.argv[0])))
+        };
+        let mut launched = None;
+        let transport = if let Some(url) = &line.url {
+            let endpoint = Endpoint::new(url, &target.headers).map_err(undecided)?;
+            if target.launches() {
+                require_vacant(target, &endpoint)?;
+                let (process, pipes) = launch()?;
+                launched.insert(process).ignore(pipes)?;
+            }
+            Transport::Http(Http::new(endpoint, inbox.clone())?)
+        } else {
+            let (process, pipes) = launch()?;
+            launched = Some(process);
+            Transport::Stdio(Stdio::attach(pipes, inbox.clone())?)
+        };
+        let client = Client { era: settings.era.unwrap_or(target.era), transport, inbox };
+        Ok(Self { client, launched, handshake: Handshake::default() })
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Absent for a server that was already running.
+    pub fn launched(&self) -> Option<&Launched> {
+        self.launched.as_ref()
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        let stderr = self.launched.as_ref().map(|it| it.stderr_excerpt(900)).unwrap_or_default();
+        Evidence { transcript: self.client.inbox.transcript(), stderr }
+    }
+
+    pub fn exit(&self) -> Option<(ExitStatus, Instant)> {
+        self.launched.as_ref()?.exit()
+    }
+
+    /// Whether waiting for `ticket` is over.
+    pub fn has_answered(&self, ticket: Ticket) -> bool {
+        // A command that it leaked may hold the server's stdout open after a crash.
+        if let Some((status, _)) =
+            self.exit().filter(|(status, at)| !status.success() && at.elapsed() > timing::moment())
+        {
+            self.client.inbox.close(&format!("the server ended ({status})"));
+        }
+        self.client.inbox.answered_at(ticket.id).is_some()
+    }
+
+    pub fn reply(&self, ticket: Ticket, deadline: Instant) -> Option<Reply> {
+        let bell = &self.client.inbox.bell;
+        bell.until(deadline, || self.has_answered(ticket).then_some(()))?;
+        let mut reply = self.client.inbox.take(ticket.id)?;
+        if let Answer::Lost(reason) = &mut reply.answer
+            && self.launched.is_some()
+            && let Some((status, _)) = bell.within(timing::promptly(), || self.exit())
+        {
+            *reason = format!("the server ended ({status})");
+        }
+        Some(reply)
+    }
+
+    /// Sends a request that any server must answer, and waits for that.
+    pub fn ask(&self, method: &str, params: Value) -> Checked<Answer> {
+        let ticket = self.client.request(method, params);
+        match self.reply(ticket, ticket.sent + timing::patience()) {
+            Some(reply) => Ok(reply.answer),
+            None => Err(no_reply_to(method, timing::patience())),
+        }
+    }
+
+    pub fn tools(&self) -> Checked<Vec<Value>> {
+        let mut tools = Vec::new();
+        let mut params = json!({});
+        let mut size = 0;
+        for _ in 0..MAX_TOOL_PAGES {
+            let mut page = match self.ask("tools/list", params)? {
+                Answer::Result(page) if page["tools"].is_array() => page,
+                other => return Err(breach("a list of tools", other)),
+            };
+            size += Bulk::of(page.to_string().as_bytes()).in_memory;
+            if size > MAX_TOOL_LIST_BYTES {
+                let limit = MAX_TOOL_LIST_BYTES >> 20;
+                return Err(undecided(format!("the tool list is over the limit of {limit} MiB")));
+            }
+            tools.extend(page["tools"].as_array_mut().into_iter().flat_map(std::mem::take));
+            let Some(cursor) = page["nextCursor"].as_str().filter(|_| tools.len() < 5_000) else {
+                break;
+            };
+            params = json!({"cursor": cursor});
+        }
+        Ok(tools)
+    }
+}
+
+pub fn no_reply_to(request: &str, waited: Duration) -> Stop {
+    Basis::Silence.breach(format!("a reply to {request}"), format!("none within {waited:.1?}"))
+}
+
+/// Otherwise the checks would go to somebody else's server, and take it for ours.
+fn require_vacant(target: &Target, endpoint: &Endpoint) -> Checked {
+    // The last launch may have gone through a wrapper that frees the port a little later.
+    let wait = if target.keepers.any_started() { timing::promptly() } else { Duration::ZERO };
+    if bell::poll(wait, || !endpoint.answers()) {
+        return Ok(());
+    }
+    Err(undecided(format!(
+        "something already answers at {}, so the server was not launched\nhint: put {{port}} in \
+         --url and in the server's arguments; or leave out the command, to check what is running \
+         there",
+        endpoint.address()
+    )))
+}

@@ -1,0 +1,124 @@
+//! The server under test as the user named it, and the placeholders in that description.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::keeper::Keepers;
+use super::launch::StdioKind;
+use crate::adapter::{Adapter, fill};
+use crate::mcp::Era;
+
+pub struct Target {
+    /// Empty for a server that is already running at `url`.
+    pub command: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub url: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub era: Era,
+    pub adapter: Adapter,
+    pub keepers: Keepers,
+}
+
+/// What a check wants of a launch. Whatever is unset stays out of the config.
+#[derive(Clone, Default, PartialEq)]
+pub struct Settings {
+    pub timeout: Option<Duration>,
+    pub cap: Option<usize>,
+    /// Stands in for the scratch folder as `{dir}`.
+    pub dir: Option<String>,
+    pub before: Option<Value>,
+    /// Variables that the config gives to commands.
+    pub configured_env: Option<Value>,
+    /// Variables for the server itself.
+    pub server_env: Vec<(String, String)>,
+    pub stdio: StdioKind,
+    pub era: Option<Era>,
+}
+
+impl Target {
+    pub fn launches(&self) -> bool {
+        !self.command.is_empty()
+    }
+
+    /// Whether the launch line takes `{name}`.
+    pub fn mentions(&self, name: &str) -> bool {
+        let placeholder = format!("{{{name}}}");
+        let values = self.env.iter().map(|(_, value)| value);
+        self.launches() && self.command.iter().chain(values).any(|word| word.contains(&placeholder))
+    }
+
+    /// Whether a launch can set `{name}`, directly or through `{config}`.
+    pub fn can_set(&self, name: &str) -> bool {
+        let in_config = self.template().to_string().contains(&format!("{{{name}}}"));
+        self.mentions(name) || (self.mentions("config") && in_config)
+    }
+
+    /// The directory that commands are confined to, if any is known; it may hold `{dir}`.
+    pub fn root(&self, probe_by_name: bool) -> Option<&str> {
+        // `{dir}` may also be given as a mount, a home, or the PATH where the probe is found.
+        let names_root = |name: &str, value: &str| {
+            let elsewhere = ["PATH", "HOME", "TMPDIR"].contains(&name)
+                || (probe_by_name && name.ends_with("PATH"));
+            value == "{dir}" && !elsewhere
+        };
+        let words = self.command.iter().flat_map(|word| word.split_whitespace());
+        let in_arguments = words.map(|word| word.trim_matches(['"', '\''])).any(|word| {
+            let (name, value) = word.split_once('=').unwrap_or(("", word));
+            names_root(name, value)
+        });
+        let in_env =
+            self.launches() && self.env.iter().any(|(name, value)| names_root(name, value));
+        let in_config =
+            self.mentions("config") && self.template().to_string().contains("\"{dir}\"");
+        match self.adapter.root.as_deref() {
+            Some("none") => None,
+            Some(root) => Some(root),
+            None => (in_arguments || in_env || in_config).then_some("{dir}"),
+        }
+    }
+
+    fn template(&self) -> Value {
+        let connect = json!({
+            "working_dir": "{dir}",
+            "timeout": "{timeout}s",
+            "max_output_bytes": "{max_output_bytes}",
+            "env": "{env}",
+        });
+        let usual = json!({"sources": {"shell": {"type": "shell", "connect": connect}}, "before": "{before}"});
+        self.adapter.config.as_ref().map_or(usual, |config| config.template.clone())
+    }
+
+    /// The contents of `{config}`.
+    pub(super) fn config(
+        &self,
+        settings: &Settings,
+        mut variables: BTreeMap<String, Value>,
+    ) -> Value {
+        let renames =
+            self.adapter.config.as_ref().map(|config| config.rename.clone()).unwrap_or_default();
+        variables.extend([
+            ("timeout".into(), settings.timeout.map(|timeout| timeout.as_secs()).into()),
+            ("max_output_bytes".into(), settings.cap.into()),
+            ("env".into(), settings.configured_env.clone().into()),
+            (
+                "before".into(),
+                settings.before.clone().map(|before| rename(before, &renames)).into(),
+            ),
+        ]);
+        fill(&self.template(), &variables).unwrap_or_default()
+    }
+}
+
+fn rename(value: Value, names: &BTreeMap<String, String>) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(|item| rename(item, names)).collect(),
+        Value::Object(map) => {
+            let entry =
+                |(key, value)| (names.get(&key).cloned().unwrap_or(key), rename(value, names));
+            map.into_iter().map(entry).collect()
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,62 @@
+//! Every check is seen to pass: on the reference, and on the flawed server with no flaw.
+
+use crate::support::*;
+
+/// The control: what trips a check in the flaw table is the flaw, and not the rest of that server.
+#[test]
+fn without_a_flaw_the_same_server_conforms() {
+    let _whole = MACHINE.write();
+    let ran =
+        finish_now(&mut against_flawed("run --strict --json -", "--config {config}")).exits(0);
+    let skipped = ran.ids_with(&["skip"]);
+    let skipped: Vec<_> = skipped
+        .iter()
+        .filter(|id| !id.starts_with("http/") && *id != "detach/multiplexers")
+        .collect();
+    assert_eq!(skipped, ["exec/shell-syntax", "timeout/default", "healthcheck/default-timeout"]);
+}
+
+#[test]
+fn with_no_known_root_a_directory_is_judged_only_if_the_server_accepts_it() {
+    let words = "run --json - --only confinement/directory-* --only snapshot/success";
+    let judged = |server| finish(&mut against_flawed(words, server)).exits(0).ids_with(&["pass"]);
+    let root = tempfile::tempdir().unwrap();
+    let config = root.path().join("config.json");
+    let source = serde_json::json!({"sources": {"a": {"connect": {"working_dir": root.path()}}}});
+    std::fs::write(&config, source.to_string()).unwrap();
+    let confined = format!("--config {}", config.display());
+    assert_eq!(judged(&confined), ["snapshot/success"]);
+    assert_eq!(
+        judged(""),
+        ["confinement/directory-used", "confinement/directory-missing", "snapshot/success"]
+    );
+}
+
+#[test]
+fn without_a_flaw_it_conforms_over_http_too() {
+    for (era, replies) in [("legacy", "sse"), ("modern", "json")] {
+        let words = format!(
+            "run --strict --json - --only http --only cancel/kills-tree --only timeout/fires --era {era}"
+        );
+        let ran = finish(&mut over_http(&words, &format!("--replies {replies}"))).exits(0);
+        assert_eq!(ran.ids_with(&["pass"]).len(), 5, "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn the_reference_passes_every_row_through_both_tools() {
+    let _whole = MACHINE.write();
+    let ran = finish_now(shellproof().args(["run", "--strict", "--json", "-"])).exits(0);
+    let rows = ran.rows();
+    let is_telling = |row: &&serde_json::Value| {
+        let id = row["id"].as_str().unwrap();
+        row["verdict"] != "pass"
+            && !id.starts_with("http/")
+            && (id != "detach/multiplexers" || has_a_multiplexer())
+    };
+    let skipped = rows
+        .iter()
+        .filter(is_telling)
+        .map(|row| format!("{} {}: {}\n", row["id"], row["tool"], row["reason"]));
+    insta::assert_snapshot!("reference_skips", skipped.collect::<String>());
+}

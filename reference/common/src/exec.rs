@@ -1,0 +1,145 @@
+//! The `exec` tool, which the server offers and the gateway routes: its schema and its limits.
+//!
+//! The schemas are written out: derived ones hold `$ref`, type arrays and formats that some
+//! hosts reject.
+
+use rmcp::model::{CallToolResult, ContentBlock, Tool, ToolAnnotations, object};
+use serde_json::{Value, json};
+
+/// On one server.
+pub const MAX_CALLS_IN_FLIGHT: usize = 512;
+pub const FIELDS: [&str; 7] =
+    ["cmd", "args", "cwd", "env", "stdin", "timeout_seconds", "max_output_bytes"];
+pub const HOW_TO_DETACH: &str = "use cmd `setsid` with args [\"-f\", PROGRAM, ...]";
+pub const CUT_FLAGS: [&str; 2] = ["stdout_truncated", "stderr_truncated"];
+
+/// The key in a result's `_meta` that says why a call was refused.
+const REFUSAL: &str = "shellproof/refusal";
+const DISABLED: &str = "execution_disabled";
+/// The first release sends this text alone, so it must never change.
+const DISABLED_TEXT: &str =
+    "command execution is disabled (disable_command_execute is set in the config)";
+
+/// Each parameter describes the argument of its name.
+pub fn properties(cwd: &str, timeout_seconds: &str, max_output_bytes: &str) -> Value {
+    json!({
+        "cmd": field("string", "The program: a name on PATH, or a path"),
+        "args": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "Its arguments, passed as they are",
+        },
+        "cwd": field("string", cwd),
+        "env": env_field(),
+        "stdin": field("string", "Text for standard input"),
+        "timeout_seconds": field("integer", timeout_seconds),
+        "max_output_bytes": field("integer", &format!("Per stream. {max_output_bytes}")),
+    })
+}
+
+pub fn env_field() -> Value {
+    json!({
+        "type": "object",
+        "additionalProperties": {"type": "string"},
+        "description": "Extra environment variables, for this call only",
+    })
+}
+
+pub fn field(kind: &str, description: &str) -> Value {
+    json!({"type": kind, "description": description})
+}
+
+/// An object whose properties are all required.
+pub fn record(properties: Value) -> Value {
+    let properties = object(properties);
+    let required: Vec<&String> = properties.keys().collect();
+    json!({"type": "object", "properties": properties, "required": required})
+}
+
+/// What sets one tool that runs commands apart from another.
+pub struct CommandTool<'a> {
+    pub name: &'static str,
+    pub summary: &'a str,
+    pub how_to_detach: &'a str,
+    pub properties: Value,
+    pub required: &'a [&'a str],
+    pub cut_flags: &'a [&'a str],
+}
+
+impl From<CommandTool<'_>> for Tool {
+    fn from(tool: CommandTool) -> Self {
+        let CommandTool { name, summary, how_to_detach, properties, required, cut_flags } = tool;
+        let description = format!(
+            "{summary} When it exits or times out, everything it started is killed, `&` and nohup \
+             jobs too. To keep a process running, {how_to_detach}. Long output keeps its head and \
+             tail."
+        );
+        let input = json!({
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
+        });
+        let hints = ToolAnnotations::new().read_only(false).destructive(true).idempotent(false);
+        let mut tool = Self::new(name, description, object(input));
+        tool.output_schema = Some(object(output_schema(cut_flags)).into());
+        tool.annotations = Some(hints.open_world(false));
+        tool
+    }
+}
+
+fn output_schema(cut_flags: &[&str]) -> Value {
+    let mut always = json!({
+        "exit_code": field("integer", "-1 after a signal, a timeout or a failed start"),
+        "stdout": {"type": "string"},
+        "stderr": {"type": "string"},
+        "stdout_bytes": field("integer", "Bytes written, before any cut"),
+        "stderr_bytes": field("integer", "Bytes written, before any cut"),
+        "duration_ms": {"type": "integer"},
+        "timed_out": {"type": "boolean"},
+        "background_killed": field("integer", "Leftover processes that were killed"),
+    });
+    for flag in cut_flags {
+        always[flag] = json!({"type": "boolean"});
+    }
+    let mut schema = record(always);
+    schema["properties"]["signal"] = field("string", "The signal that ended the command");
+    schema["properties"]["error"] = field("string", "Why the command could not start");
+    schema
+}
+
+/// A server's answer under `disable_command_execute`.
+pub fn refusal_as_disabled() -> CallToolResult {
+    let mut result = CallToolResult::error(vec![ContentBlock::text(DISABLED_TEXT)]);
+    result.meta.get_or_insert_default().insert(REFUSAL.into(), DISABLED.into());
+    result
+}
+
+/// The server's words, if `result` is that answer.
+pub fn as_disabled(result: &CallToolResult) -> Option<&str> {
+    let text = result.content.first()?.as_text()?.text.as_str();
+    let is_disabled = match result.meta.as_ref().and_then(|meta| meta.get(REFUSAL)) {
+        Some(refusal) => refusal == DISABLED,
+        // A command cannot forge this: whatever ran, or failed to start, has structured content.
+        None => result.structured_content.is_none() && text == DISABLED_TEXT,
+    };
+    is_disabled.then_some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_refusal_is_known_by_its_mark_or_as_the_first_release_sends_it() {
+        let mut reworded = refusal_as_disabled();
+        reworded.content = vec![ContentBlock::text("switched off")];
+        assert_eq!(as_disabled(&reworded), Some("switched off"));
+
+        let text = "command execution is disabled (disable_command_execute is set in the config)";
+        let mut unmarked = CallToolResult::error(vec![ContentBlock::text(text)]);
+        assert_eq!(as_disabled(&unmarked), Some(text));
+        unmarked.structured_content = Some(json!({}));
+        assert_eq!(as_disabled(&unmarked), None);
+    }
+}

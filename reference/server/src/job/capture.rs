@@ -1,0 +1,106 @@
+//! Keeps the head and the tail of a stream in bounded memory, and renders them within a cap.
+
+use std::collections::VecDeque;
+
+/// Below this cap a marker would crowd out the output, so the head stands alone.
+const SMALLEST_CAP_WITH_MARKER: usize = 256;
+/// Kept beyond the cap, so that a character that straddles it is not taken for a broken one.
+const CHARACTER_SLACK: usize = 4;
+
+#[derive(Default)]
+pub struct Capture {
+    head: Vec<u8>,
+    /// The latest bytes after `head`.
+    tail: VecDeque<u8>,
+    cap: usize,
+    total: u64,
+}
+
+pub struct Rendered {
+    pub text: String,
+    pub truncated: bool,
+}
+
+impl Capture {
+    pub fn new(cap: usize) -> Self {
+        Self { cap, ..Self::default() }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        let head_room = self.cap + CHARACTER_SLACK - self.head.len();
+        let (head, rest) = bytes.split_at(head_room.min(bytes.len()));
+        self.head.extend_from_slice(head);
+        let tail_size = self.cap / 2 + CHARACTER_SLACK;
+        let rest = &rest[rest.len().saturating_sub(tail_size)..];
+        self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(tail_size));
+        self.tail.extend(rest);
+    }
+
+    /// At most `budget` bytes of UTF-8, marker included. The budget must not exceed the cap.
+    pub fn render(&self, budget: usize) -> Rendered {
+        if self.total <= budget as u64 {
+            let text = String::from_utf8_lossy(&self.head);
+            if text.len() <= budget {
+                return Rendered { text: text.into_owned(), truncated: false };
+            }
+        }
+        if budget < SMALLEST_CAP_WITH_MARKER {
+            let kept = fitting(characters(&self.head), budget);
+            let text = String::from_utf8_lossy(&self.head[..kept]).into_owned();
+            return Rendered { text, truncated: true };
+        }
+        let room = budget - marker(self.total).len();
+        let head = &self.head[..fitting(characters(&self.head), room - room / 2)];
+        let tail = self.last_characters(head.len(), room / 2);
+        let omitted = self.total - (head.len() + tail.len()) as u64;
+        let head = String::from_utf8_lossy(head);
+        let tail = String::from_utf8_lossy(&tail);
+        Rendered { text: format!("{head}{}{tail}", marker(omitted)), truncated: true }
+    }
+
+    /// The stream's last whole characters that fit in `room` and start at or after `from`.
+    fn last_characters(&self, from: usize, room: usize) -> Vec<u8> {
+        let stored = self.head[from..].iter().chain(&self.tail);
+        let mut bytes: Vec<u8> = stored.rev().take(room + CHARACTER_SLACK).copied().collect();
+        bytes.reverse();
+        let sizes: Vec<Size> = characters(&bytes).collect();
+        bytes.split_off(bytes.len() - fitting(sizes.into_iter().rev(), room))
+    }
+}
+
+fn marker(omitted: u64) -> String {
+    format!("\n[... {omitted} bytes omitted ...]\n")
+}
+
+/// A character's bytes as written and as returned: an invalid sequence becomes U+FFFD.
+struct Size {
+    written: u8,
+    returned: u8,
+}
+
+fn characters(bytes: &[u8]) -> impl Iterator<Item = Size> {
+    let size =
+        |written: usize, returned: usize| Size { written: written as u8, returned: returned as u8 };
+    bytes.utf8_chunks().flat_map(move |chunk| {
+        let valid = chunk.valid().chars().map(move |c| size(c.len_utf8(), c.len_utf8()));
+        let invalid = size(chunk.invalid().len(), char::REPLACEMENT_CHARACTER.len_utf8());
+        valid.chain((invalid.written > 0).then_some(invalid))
+    })
+}
+
+/// How many written bytes the leading characters span that fit in `room` once returned.
+fn fitting(characters: impl Iterator<Item = Size>, mut room: usize) -> usize {
+    let take = |size: Size| {
+        room = room.checked_sub(size.returned.into())?;
+        Some(usize::from(size.written))
+    };
+    characters.map_while(take).sum()
+}
+
+#[cfg(test)]
+mod tests;
