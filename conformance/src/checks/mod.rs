@@ -30,12 +30,12 @@ mod prelude {
     pub use shellproof_probe::Step::{self, *};
     pub use shellproof_probe::{LEADER, Pattern, Stream};
 
-    pub use super::Row;
-    pub use super::Tag::*;
     pub use crate::base::bell::{pause, pause_until, poll};
     pub use crate::base::excerpt::quote;
     pub(crate) use crate::base::regex;
     pub use crate::base::words::{shell_word, text_of};
+    pub use crate::checks::Row;
+    pub use crate::checks::Tag::*;
     pub use crate::contract::Level::{Must, Should};
     pub use crate::contract::{
         Basis, Checked, Need, Stop, breach, require, skip, timing, undecided,
