@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value};
 use shellproof_probe::{Kept, PROBE_NAME, Pattern, Step, Stream};
 
-use super::locate::{CODES, ERR, OUT, Samples, add_flags};
+use super::locate::{CODES, ERR, OUT, Replies, add_flags};
 use super::{fields, with_evidence};
 use crate::adapter::{Arguments, Form, Mapping, Outcome, Tool, Unit, arguments_schema};
 use crate::base::excerpt::{excerpt, quote};
@@ -45,9 +45,9 @@ pub fn map(
     }
     mapping.limits = given.limits.or(&fields::limits(listed, &mapping.arguments));
     *lab.tool_mut() = mapping.clone();
-    let samples = take_samples(&mut lab).map_err(|stop| with_evidence(&lab, &stop))?;
+    let replies = gather_replies(&mut lab).map_err(|stop| with_evidence(&lab, &stop))?;
     drop(lab);
-    let size = samples.success.everything().len();
+    let size = replies.success.everything().len();
     ensure!(
         size <= LARGEST_PLAIN_REPLY,
         "its reply to a command with two lines of output is {size} bytes long"
@@ -57,13 +57,13 @@ pub fn map(
         return Ok((mapping, Origin::Adapter));
     }
     ensure!(
-        samples.show_output() || samples.have_dialect_shape(),
+        replies.show_output() || replies.have_dialect_shape(),
         "the probe ran, but its output is nowhere in the reply: {}\nhint: a tool that only starts \
          commands cannot be checked; choose another with --tool, or make it wait with --arg",
-        quote(&samples.success.everything())
+        quote(&replies.success.everything())
     );
-    mapping.result = samples.result_map();
-    let dialect = fields::dialect_of(listed).filter(|_| samples.have_dialect_shape());
+    mapping.result = replies.result_map();
+    let dialect = fields::dialect_of(listed).filter(|_| replies.have_dialect_shape());
     if let Some((_, dialect)) = &dialect {
         adopt(&mut mapping, dialect);
     }
@@ -187,7 +187,7 @@ fn with_some_unit(mut tool: Mapping) -> Mapping {
     tool
 }
 
-fn take_samples(lab: &mut Lab) -> Checked<Samples> {
+fn gather_replies(lab: &mut Lab) -> Checked<Replies> {
     // With a timeout, so that an echo of it is among the ordinary words.
     let timeout = lab
         .tool()
@@ -209,7 +209,7 @@ fn take_samples(lab: &mut Lab) -> Checked<Samples> {
     let failures = [failure(CODES[0])?, failure(CODES[1])?];
     let quiet =
         lab.run(Call::new([])).ok().map(|ran| ran.outcome.parts).filter(|parts| !parts.is_error);
-    Ok(Samples { success, failures, quiet })
+    Ok(Replies { success, failures, quiet })
 }
 
 /// A timeout of 20 leaves a short command alone if it means seconds, and not if milliseconds.

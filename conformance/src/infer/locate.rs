@@ -16,7 +16,7 @@ pub const ERR: &str = "zqERRzq";
 pub const CODES: [u8; 2] = [83, 57];
 
 /// The replies to a success and to a failure with each of `CODES`, all writing both markers.
-pub struct Samples {
+pub struct Replies {
     pub success: Parts,
     pub failures: [Parts; 2],
     /// The reply to a success with no output.
@@ -60,7 +60,7 @@ fn leaves_of(parts: &Parts) -> Vec<Leaf> {
     found
 }
 
-impl Samples {
+impl Replies {
     fn all(&self) -> impl Iterator<Item = &Parts> {
         [&self.success].into_iter().chain(&self.failures)
     }
@@ -276,7 +276,7 @@ mod tests {
     }
 
     fn learn(reply: impl Fn(u8) -> Parts) -> ResultMap {
-        Samples { success: reply(0), failures: CODES.map(&reply), quiet: None }.result_map()
+        Replies { success: reply(0), failures: CODES.map(&reply), quiet: None }.result_map()
     }
 
     fn read(map: &ResultMap, parts: Parts) -> Outcome {
