@@ -35,20 +35,24 @@ soak() {
   scripts/soak.sh
 }
 
-# timed FOLDER COMMAND...: a row of the build table. Rows that name one folder share its build.
+# timed FOLDER TARGET COMMAND...: a row of the build table. Rows that name one folder share its build.
 timed() {
   local TIMEFORMAT='%U %S %R'
-  { time CARGO_TARGET_DIR=$work/$1 "${@:2}" >&3 2>&3; } 3>&2 2>"$work/seconds"
-  awk -v command="${*:2}" '{ printf "| `%s` | %.1f | %.1f |\n", command, ($1 + $2) / 60, $3 / 60 }' "$work/seconds"
+  { time CARGO_TARGET_DIR=$work/$1 "${@:3}" >&3 2>&3; } 3>&2 2>"$work/seconds"
+  awk -v target="$2" -v command="${*:3}" '{
+    spent = ($1 + $2) / 60
+    verdict = !target ? "" : "at most " target ": " (spent <= target ? "met" : "**missed**")
+    printf "| `%s` | %.1f | %.1f | %s |\n", command, spent, $3 / 60, verdict
+  }' "$work/seconds"
 }
 
 build() {
   cargo fetch --locked
-  echo "| command | CPU-minutes | minutes |"
-  echo "|---|--:|--:|"
-  timed debug cargo run -- run
-  timed debug cargo test --workspace --no-run
-  timed release cargo build --release --workspace
+  echo "| command | CPU-minutes | minutes | target |"
+  echo "|---|--:|--:|---|"
+  timed debug 5 cargo run -- run
+  timed debug '' cargo test --workspace --no-run
+  timed release 10 cargo build --release --workspace
 }
 
 machine() {
