@@ -22,6 +22,7 @@ jobs:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
+      - run: bash .ci/run packages
 
   action:
     runs-on: ubuntu-latest

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::ensure;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::getuid;
+use procfs_core::process::{LimitValue, Limits};
 use procfs_core::{FromRead, LoadAverage, ProcessCGroups};
 
 use super::processes;
@@ -60,7 +61,8 @@ pub fn checks_at_once() -> anyhow::Result<usize> {
 }
 
 fn of_user() -> Option<Headroom> {
-    let limit = getrlimit(Resource::RLIMIT_NPROC).ok()?.0;
+    let limits = Limits::from_file("/proc/self/limits").ok()?;
+    let LimitValue::Value(limit) = limits.max_processes.soft_limit else { return None };
     let users = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     let is_exempt = getuid().is_root() && users.split_whitespace().take(2).all(|id| id == "0");
     let everybodys = u64::from(LoadAverage::from_file("/proc/loadavg").ok()?.max);

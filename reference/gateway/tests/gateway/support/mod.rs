@@ -27,7 +27,7 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Cargo builds only this crate's binary for its tests, so the server may be missing or stale.
 pub static SERVER: LazyLock<String> = LazyLock::new(|| {
     let build = escargot::CargoBuild::new().arg("--workspace").bin("shellproof-server");
-    build.current_release().run().unwrap().path().display().to_string()
+    build.run().unwrap().path().display().to_string()
 });
 
 /// A config entry for a server with default settings.
