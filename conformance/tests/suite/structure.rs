@@ -25,7 +25,7 @@ const LAYERS: [(&str, &[&str]); 3] = [
             "main",
         ],
     ),
-    ("reference/server", &["config process", "job", "before tools", "mcp", "lib", "main"]),
+    ("reference/server", &["config process", "job", "before settings tools", "mcp", "lib", "main"]),
     (
         "reference/gateway",
         &[

@@ -10,13 +10,17 @@ use serde_json::Value;
 use crate::json::check_values;
 use crate::suggest::suggestion;
 
+/// Arguments that some hosts add to every call, for their own use.
+const ADDED_BY_HOSTS: [&str; 2] = ["wait_for_previous", "toolCallId"];
+
 #[derive(Clone, Copy)]
 pub struct Arguments<'a>(pub &'a JsonObject);
 
 impl<'a> Arguments<'a> {
     /// Ignoring a `server_id`, say, would run another machine's command here.
     pub fn refuse_unknown(self, known: &[&str]) -> anyhow::Result<()> {
-        match self.0.keys().find(|name| !known.contains(&name.as_str())) {
+        let is_unknown = |name: &&str| !known.contains(name) && !ADDED_BY_HOSTS.contains(name);
+        match self.0.keys().map(String::as_str).find(is_unknown) {
             Some(name) => bail!("unknown argument {name:.80}; {}", suggestion(name, known)),
             None => Ok(()),
         }
@@ -41,6 +45,10 @@ impl<'a> Arguments<'a> {
 
     pub fn strings(self, field: &str) -> anyhow::Result<Vec<String>> {
         Ok(self.decode(field, "an array of strings")?.unwrap_or_default())
+    }
+
+    pub fn flag(self, field: &str) -> anyhow::Result<bool> {
+        Ok(self.decode(field, "true or false")?.unwrap_or_default())
     }
 
     pub fn count(self, field: &str) -> anyhow::Result<Option<u64>> {

@@ -10,8 +10,6 @@ use serde_json::{Value, json};
 pub const MAX_CALLS_IN_FLIGHT: usize = 512;
 pub const FIELDS: [&str; 7] =
     ["cmd", "args", "cwd", "env", "stdin", "timeout_seconds", "max_output_bytes"];
-pub const HOW_TO_DETACH: &str = "use cmd `setsid` with args [\"-f\", PROGRAM, ...]";
-pub const CUT_FLAGS: [&str; 2] = ["stdout_truncated", "stderr_truncated"];
 
 /// The key in a result's `_meta` that says why a call was refused.
 const REFUSAL: &str = "shellproof/refusal";
@@ -30,19 +28,23 @@ pub fn properties(cwd: &str, timeout_seconds: &str, max_output_bytes: &str) -> V
             "description": "Its arguments, passed as they are",
         },
         "cwd": field("string", cwd),
-        "env": env_field(),
+        "env": {
+            "type": "object",
+            "additionalProperties": {"type": "string"},
+            "description": "Extra environment variables, for this call only",
+        },
         "stdin": field("string", "Text for standard input"),
         "timeout_seconds": field("integer", timeout_seconds),
         "max_output_bytes": field("integer", &format!("Per stream. {max_output_bytes}")),
     })
 }
 
-pub fn env_field() -> Value {
-    json!({
-        "type": "object",
-        "additionalProperties": {"type": "string"},
-        "description": "Extra environment variables, for this call only",
-    })
+pub fn description(summary: &str) -> String {
+    format!(
+        "{summary} When it exits or times out, everything it started is killed, `&` and nohup jobs \
+         too. To keep a process running, use cmd `setsid` with args [\"-f\", PROGRAM, ...]. Long \
+         output keeps its head and tail."
+    )
 }
 
 pub fn field(kind: &str, description: &str) -> Value {
@@ -57,39 +59,31 @@ pub fn record(properties: Value) -> Value {
 }
 
 /// What sets one tool that runs commands apart from another.
-pub struct CommandTool<'a> {
+pub struct CommandTool {
     pub name: &'static str,
-    pub summary: &'a str,
-    pub how_to_detach: &'a str,
+    pub description: String,
     pub properties: Value,
-    pub required: &'a [&'a str],
-    pub cut_flags: &'a [&'a str],
+    pub required: &'static [&'static str],
+    pub output: Value,
 }
 
-impl From<CommandTool<'_>> for Tool {
-    fn from(tool: CommandTool) -> Self {
-        let CommandTool { name, summary, how_to_detach, properties, required, cut_flags } = tool;
-        let description = format!(
-            "{summary} When it exits or times out, everything it started is killed, `&` and nohup \
-             jobs too. To keep a process running, {how_to_detach}. Long output keeps its head and \
-             tail."
-        );
-        let input = json!({
-            "type": "object",
-            "properties": properties,
-            "required": required,
-            "additionalProperties": false,
-        });
+impl From<CommandTool> for Tool {
+    fn from(CommandTool { name, description, properties, required, output }: CommandTool) -> Self {
+        let mut input =
+            json!({"type": "object", "properties": properties, "additionalProperties": false});
+        if !required.is_empty() {
+            input["required"] = required.into();
+        }
         let hints = ToolAnnotations::new().read_only(false).destructive(true).idempotent(false);
         let mut tool = Self::new(name, description, object(input));
-        tool.output_schema = Some(object(output_schema(cut_flags)).into());
+        tool.output_schema = Some(object(output).into());
         tool.annotations = Some(hints.open_world(false));
         tool
     }
 }
 
-fn output_schema(cut_flags: &[&str]) -> Value {
-    let mut always = json!({
+pub fn output_schema() -> Value {
+    let mut schema = record(json!({
         "exit_code": field("integer", "-1 after a signal, a timeout or a failed start"),
         "stdout": {"type": "string"},
         "stderr": {"type": "string"},
@@ -98,11 +92,9 @@ fn output_schema(cut_flags: &[&str]) -> Value {
         "duration_ms": {"type": "integer"},
         "timed_out": {"type": "boolean"},
         "background_killed": field("integer", "Leftover processes that were killed"),
-    });
-    for flag in cut_flags {
-        always[flag] = json!({"type": "boolean"});
-    }
-    let mut schema = record(always);
+        "stdout_truncated": {"type": "boolean"},
+        "stderr_truncated": {"type": "boolean"},
+    }));
     schema["properties"]["signal"] = field("string", "The signal that ended the command");
     schema["properties"]["error"] = field("string", "Why the command could not start");
     schema

@@ -24,8 +24,12 @@ pub fn read_text(path: &Path, limit_mib: usize) -> anyhow::Result<String> {
 
 /// A path that stands in the file `config`: it may start with `~`, or be relative to that file.
 pub fn resolve(path: &Path, config: &Path) -> anyhow::Result<PathBuf> {
+    Ok(config.parent().unwrap_or(config).join(expand_home(path)?))
+}
+
+pub fn expand_home(path: &Path) -> anyhow::Result<PathBuf> {
     Ok(match path.strip_prefix("~") {
         Ok(rest) => std::env::home_dir().context("no home directory for ~")?.join(rest),
-        Err(_) => config.parent().unwrap_or(config).join(path),
+        Err(_) => path.into(),
     })
 }

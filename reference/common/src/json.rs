@@ -1,9 +1,22 @@
-//! Judges a request by its bytes, before parsing makes it many times as large.
+//! JSON as bytes: judges a request before parsing makes it many times as large, and keeps a
+//! message on one line.
 
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 50_000;
 /// Parsed, the smallest object takes some 700 bytes.
 const MAX_CONTAINERS: usize = 5_000;
+
+/// JSON allows these as they are, but some hosts end a line at them.
+pub const LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+
+pub fn escape_line_breaks(mut json: String) -> String {
+    for character in LINE_BREAKS {
+        if json.contains(character) {
+            json = json.replace(character, &format!("\\u{:04x}", u32::from(character)));
+        }
+    }
+    json
+}
 
 pub fn check_values(json: &[u8]) -> Result<(), String> {
     if json.len() <= MAX_CONTAINERS {

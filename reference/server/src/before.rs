@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, info};
 
 use crate::config::{Before, Healthcheck};
-use crate::job::{Cause, Command, Destination, Job, Root};
+use crate::job::{Cause, Command, Job, Root};
 use crate::process::{Engine, Exit};
 
 /// Starts every command at once. The returned token fires when tool calls may run.
@@ -79,11 +79,12 @@ async fn run_once(
         argv: &argv,
         env: &env,
         directory: directory.as_fd(),
-        stdin: Vec::new(),
-        output: Destination::Log,
+        timeout: Duration::MAX,
+        input: None,
+        keep: None,
     };
-    let finished = Job::start(engine, command)?.wait(Duration::MAX, shutdown.cancelled()).await;
-    Ok(finished.exit.filter(|_| finished.cause == Cause::OwnExit))
+    let ending = Job::start(engine, command, shutdown)?.ended().await;
+    Ok(ending.exit.filter(|_| ending.cause == Cause::OwnExit))
 }
 
 async fn await_health(check: Healthcheck, shutdown: CancellationToken) {

@@ -1,6 +1,6 @@
 //! A minimal MCP server that runs commands and leaves nothing behind.
 //!
-//! Read it top down: `mcp` answers the host, `tools` turns the two dialects into one request,
+//! Read it top down: `mcp` answers the host, `tools` turns two dialects into one request,
 //! `job` runs it, and `process` owns everything that was started.
 
 mod before;
@@ -8,11 +8,12 @@ mod config;
 mod job;
 mod mcp;
 mod process;
+mod settings;
 mod tools;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -22,10 +23,11 @@ use shellproof_common::exec::MAX_CALLS_IN_FLIGHT;
 use shellproof_common::{log, startup};
 use tracing_subscriber::filter::Targets;
 
-use crate::config::{Config, MAX_BEFORE_COMMANDS};
-use crate::job::Root;
+use crate::config::MAX_BEFORE_COMMANDS;
+use crate::job::Store;
 use crate::mcp::{Shell, transport};
 use crate::process::{Engine, Guardian};
+use crate::settings::{Settings, Sources};
 
 /// A job lets go of its session only after it is reported, when the next may already have begun.
 const MAX_SESSIONS: usize = 2 * (MAX_CALLS_IN_FLIGHT + MAX_BEFORE_COMMANDS);
@@ -36,13 +38,9 @@ const FINAL_FLUSH: Duration = Duration::from_millis(500);
 #[derive(Parser)]
 #[command(name = "shellproof-server", version)]
 struct Flags {
-    /// A YAML or JSON config file
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The directory that commands start in or below; overrides the config
-    #[arg(long, value_name = "DIR")]
-    working_dir: Option<PathBuf>,
-    /// Validate the config and exit
+    #[command(flatten)]
+    sources: Sources,
+    /// Validate the config, print the settings in force, and exit
     #[arg(long)]
     check: bool,
 }
@@ -62,24 +60,22 @@ pub fn main(command_line: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn start(flags: Flags) -> anyhow::Result<()> {
-    let config = match &flags.config {
-        Some(path) => Config::load(path)?,
-        None => Config::default(),
-    };
-    let root = match (&flags.working_dir, &config.connect.working_dir) {
-        (Some(directory), _) => Root::open(directory).context("--working-dir")?,
-        (None, Some(directory)) => {
-            Root::open(directory).context(config.connect.working_dir_place.clone())?
-        }
-        (None, None) => Root::open(".".as_ref()).context("the launch directory")?,
-    };
+    let settings = Settings::resolve(flags.sources)?;
     if flags.check {
-        println!("ok: commands start in {}", root.path().display());
+        settings.check_shell()?;
+        print!("{}", settings.describe()?);
         return Ok(());
     }
 
     process::prepare_this_process();
-    let guardian = Guardian::start(MAX_SESSIONS).context("cannot start the guardian process")?;
+    let saves = settings.config.connect.save_output();
+    let store = saves.then(|| Store::new(&std::env::temp_dir()).map(Arc::new)).transpose()?;
+    let tidy_up = {
+        let store = store.clone();
+        Box::new(move || store.iter().for_each(|store| store.remove_folder()))
+    };
+    let guardian =
+        Guardian::start(MAX_SESSIONS, tidy_up).context("cannot start the guardian process")?;
     let chosen = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
     log::install(
         chosen.unwrap_or(Targets::new().with_target("shellproof_server", tracing::Level::INFO)),
@@ -91,7 +87,7 @@ fn start(flags: Flags) -> anyhow::Result<()> {
         .build()?;
     // Not on the main thread, whose list of children is then one of orphans alone.
     let served = std::thread::scope(|scope| {
-        let serving = || runtime.block_on(serve(config, root, guardian));
+        let serving = || runtime.block_on(serve(settings, store, guardian));
         let thread = std::thread::Builder::new().spawn_scoped(scope, serving);
         let joined = thread.context("cannot start a thread")?.join();
         joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -102,12 +98,16 @@ fn start(flags: Flags) -> anyhow::Result<()> {
     served
 }
 
-async fn serve(config: Config, root: Root, guardian: Guardian) -> anyhow::Result<()> {
+async fn serve(
+    Settings { config, root }: Settings,
+    store: Option<Arc<Store>>,
+    guardian: Guardian,
+) -> anyhow::Result<()> {
     let shutdown = startup::shutdown_on(&process::SHUTDOWN_SIGNALS)?;
     let engine = Engine::start(guardian)?;
     let (transport, writer) = transport::stdio(shutdown.clone())?;
-    let backlog = transport.backlog();
-    let service = Shell::start(config, root, engine.clone(), backlog, shutdown.clone());
+    let replies = transport.replies();
+    let service = Shell::start(config, root, store, engine.clone(), replies, shutdown.clone());
     let serving = tokio::spawn({
         let shutdown = shutdown.clone().drop_guard();
         async move {

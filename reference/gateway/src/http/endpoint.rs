@@ -11,7 +11,7 @@ use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::{HeaderMap, Method, Request, StatusCode};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use shellproof_common::json::MAX_REQUEST_BYTES;
+use shellproof_common::json::{MAX_REQUEST_BYTES, escape_line_breaks};
 
 use super::body;
 use crate::audit::Audit;
@@ -121,8 +121,19 @@ impl Tenant {
             );
             return refusal(StatusCode::TOO_MANY_REQUESTS, reason);
         }
+        if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
+            return response.map(|body| body.map_frame(|it| it.map_data(on_one_line)).boxed());
+        }
         response
     }
+}
+
+/// Each frame of a stream is a whole event.
+fn on_one_line(event: Bytes) -> Bytes {
+    if event.is_ascii() {
+        return event;
+    }
+    escape_line_breaks(String::from_utf8_lossy(&event).into_owned()).into()
 }
 
 fn unauthorized() -> Response {

@@ -49,7 +49,8 @@ impl Exec {
         }
         let seconds = given.count("timeout_seconds").map_err(invalid)?;
         let timeout = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
-        arguments.remove("server_id");
+        // A server of the first release would refuse what hosts add.
+        arguments.retain(|name, _| exec::FIELDS.contains(&name.as_str()));
         Ok(Self { server_id, timeout, arguments })
     }
 }

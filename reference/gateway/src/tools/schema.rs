@@ -12,12 +12,12 @@ pub fn exec() -> Tool {
     properties["server_id"] = field("integer", "The machine: an id from list_servers");
     Tool::from(CommandTool {
         name: "exec",
-        summary: "Run a program with arguments, without a shell, on the machine that server_id \
-                  picks.",
-        how_to_detach: exec::HOW_TO_DETACH,
+        description: exec::description(
+            "Run a program with arguments, without a shell, on the machine that server_id picks.",
+        ),
         properties,
         required: &["server_id", "cmd"],
-        cut_flags: &exec::CUT_FLAGS,
+        output: exec::output_schema(),
     })
 }
 

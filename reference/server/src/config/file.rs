@@ -11,10 +11,13 @@ use super::{Config, SourceTypes};
 
 impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
+        Self::parse(&read_text(path, yaml::MAX_FILE_MIB)?, path)
+    }
+
+    pub(super) fn parse(text: &str, path: &Path) -> anyhow::Result<Self> {
         let file = path.display().to_string();
-        let text = read_text(path, yaml::MAX_FILE_MIB)?;
-        parse::<SourceTypes>(&text, &file)?;
-        let mut config: Self = parse(&text, &file)?;
+        parse::<SourceTypes>(text, &file)?;
+        let mut config: Self = parse(text, &file)?;
         let nested = config.sources.take().and_then(|source| source.connect);
         let (line, mut connect) = match (config.plain.take(), nested) {
             (None, None) => return Ok(config),
@@ -38,6 +41,13 @@ impl Config {
             timeout <= longest,
             "{file}:{}: max_timeout: {longest:?} is shorter than timeout, {timeout:?}",
             line_of("max_timeout")
+        );
+        let cap = connect.default_cap();
+        let largest = connect.largest_cap();
+        ensure!(
+            cap <= largest,
+            "{file}:{}: default_output_bytes: {cap} is over max_output_bytes, {largest}",
+            line_of("default_output_bytes")
         );
         if let Some(directory) = &mut connect.working_dir {
             let place = format!("{file}:{}: working_dir", line_of("working_dir"));

@@ -2,6 +2,7 @@
 
 mod duration;
 mod file;
+mod preset;
 mod values;
 
 use std::collections::BTreeMap;
@@ -9,9 +10,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::duration::parse_duration;
+pub use self::preset::Preset;
 pub use self::values::check_variable;
 use self::values::{Address, CommandText, GoDuration, or_default};
 
@@ -21,9 +23,10 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 const INHERITED: [&str; 10] =
     ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TERM", "TMPDIR"];
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    pub preset: Option<Preset>,
     /// What the server calls itself in the handshake.
     pub name: Option<String>,
     pub title: Option<String>,
@@ -31,7 +34,8 @@ pub struct Config {
     #[serde(skip)]
     pub connect: Connect,
     #[serde(deserialize_with = "values::tools")]
-    pub tools: Vec<Dialect>,
+    tools: Option<Vec<ToolName>>,
+    structured_results: Option<bool>,
     #[serde(deserialize_with = "or_default")]
     pub disable_command_execute: bool,
     #[serde(deserialize_with = "values::before")]
@@ -43,33 +47,45 @@ pub struct Config {
     sources: Option<Source>,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            name: None,
-            title: None,
-            version: None,
-            connect: Connect::default(),
-            tools: Dialect::ALL.into(),
-            disable_command_execute: false,
-            before: Vec::new(),
-            plain: None,
-            sources: None,
-        }
+impl Config {
+    pub fn tools(&self) -> &[ToolName] {
+        self.tools.as_deref().unwrap_or(&[ToolName::Exec, ToolName::RunCommand, ToolName::Job])
+    }
+
+    pub fn offers_jobs(&self) -> bool {
+        self.tools().contains(&ToolName::Job)
+    }
+
+    /// For a `run_command` that gives none. Without the `job` tool, an id would be of no use.
+    pub fn wait(&self) -> Option<Duration> {
+        self.connect.wait.given().filter(|_| self.offers_jobs())
+    }
+
+    pub fn structured_results(&self) -> bool {
+        self.structured_results.unwrap_or(true)
     }
 }
 
 /// One of the tools that a server can offer.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Dialect {
+pub enum ToolName {
     #[serde(alias = "server.exec")]
     Exec,
     RunCommand,
+    Job,
 }
 
-impl Dialect {
-    const ALL: [Self; 2] = [Self::Exec, Self::RunCommand];
+impl ToolName {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            // Listed without the dot, which several hosts reject.
+            "exec" | "server.exec" => Some(Self::Exec),
+            "run_command" => Some(Self::RunCommand),
+            "job" => Some(Self::Job),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -111,16 +127,30 @@ pub struct Connect {
     max_timeout: GoDuration,
     #[serde(deserialize_with = "values::output_bytes")]
     max_output_bytes: usize,
+    #[serde(deserialize_with = "values::output_bytes")]
+    default_output_bytes: usize,
+    wait: GoDuration,
+    save_output: Option<bool>,
+    tidy_text: Option<bool>,
     shell: Option<CommandText>,
+    /// A preset's shell, which counts only where the PATH has it.
+    #[serde(skip)]
+    preferred_shell: Option<CommandText>,
     shell_flags: Option<Vec<String>>,
     #[serde(deserialize_with = "values::variables")]
-    env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     inherit_env: Option<Vec<String>>,
+    #[serde(deserialize_with = "or_default")]
+    also_inherit: Vec<String>,
 }
 
 impl Connect {
     pub fn shell(&self) -> &str {
         self.shell.as_ref().map_or("/bin/sh", |shell| &shell.0)
+    }
+
+    pub fn names_shell(&self) -> bool {
+        self.shell.is_some()
     }
 
     pub fn shell_flags(&self) -> Vec<String> {
@@ -136,16 +166,31 @@ impl Connect {
     }
 
     pub fn default_cap(&self) -> usize {
-        if self.max_output_bytes == 0 { DEFAULT_OUTPUT_BYTES } else { self.max_output_bytes }
+        let mut given = [self.default_output_bytes, self.max_output_bytes].into_iter();
+        given.find(|bytes| *bytes > 0).unwrap_or(DEFAULT_OUTPUT_BYTES)
     }
 
     pub fn largest_cap(&self) -> usize {
         if self.max_output_bytes == 0 { MAX_OUTPUT_BYTES } else { self.max_output_bytes }
     }
 
+    pub fn save_output(&self) -> bool {
+        self.save_output.unwrap_or_default()
+    }
+
+    pub fn tidy_text(&self) -> bool {
+        self.tidy_text.unwrap_or_default()
+    }
+
+    /// The names of the server's variables that commands get.
+    pub fn inherited(&self) -> Vec<String> {
+        let names = self.inherit_env.clone().unwrap_or_else(|| INHERITED.map(String::from).into());
+        [names, self.also_inherit.clone()].concat()
+    }
+
     /// What every tool command starts from.
     pub fn environment(&self) -> BTreeMap<OsString, OsString> {
-        let wanted = self.inherit_env.clone().unwrap_or_else(|| INHERITED.map(String::from).into());
+        let wanted = self.inherited();
         let inherited =
             std::env::vars_os().filter(|(name, _)| wanted.iter().any(|one| name == one.as_str()));
         inherited.chain(self.env.iter().map(|(name, value)| (name.into(), value.into()))).collect()

@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Before, Dialect, MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, Source, parse_duration};
+use super::{Before, MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, Source, ToolName, parse_duration};
 
 /// Reads a key with no value, or `null`, as the default.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -26,11 +26,15 @@ fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de> + Default, T>(
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct GoDuration(Duration);
+pub struct GoDuration(pub Duration);
 
 impl GoDuration {
+    pub fn given(self) -> Option<Duration> {
+        (!self.0.is_zero()).then_some(self.0)
+    }
+
     pub fn or(self, default: Duration) -> Duration {
-        if self.0.is_zero() { default } else { self.0 }
+        self.given().unwrap_or(default)
     }
 }
 
@@ -114,11 +118,17 @@ pub fn output_bytes<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Err
     })
 }
 
-pub fn tools<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Dialect>, D::Error> {
-    checked(input, |tools: Option<Vec<Dialect>>| match tools.as_deref().unwrap_or(&Dialect::ALL) {
-        [only] => Ok(vec![*only]),
-        [first, second] if first != second => Ok(vec![*first, *second]),
-        _ => Err("list exec, run_command or both, once each".into()),
+pub fn tools<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<ToolName>>, D::Error> {
+    checked(input, |tools: Option<Vec<ToolName>>| {
+        let Some(tools) = tools else { return Ok(None) };
+        let is_repeated = |index| tools[..index].contains(&tools[index]);
+        if tools.is_empty() || (0..tools.len()).any(is_repeated) {
+            return Err("list one or more of exec, run_command and job, once each".into());
+        }
+        if tools.contains(&ToolName::Job) && !tools.contains(&ToolName::RunCommand) {
+            return Err("job needs run_command, which starts the jobs".into());
+        }
+        Ok(Some(tools))
     })
 }
 

@@ -16,6 +16,7 @@ pub struct Capture {
     total: u64,
 }
 
+#[derive(Default)]
 pub struct Rendered {
     pub text: String,
     pub truncated: bool,
@@ -41,6 +42,27 @@ impl Capture {
         self.tail.extend(rest);
     }
 
+    /// Takes all there is. While more may come, half a character stays behind for the next time.
+    pub fn take(&mut self, has_ended: bool) -> Self {
+        let mut taken = std::mem::replace(self, Self::new(self.cap));
+        let last = if has_ended { Vec::new() } else { taken.last_bytes(CHARACTER_SLACK) };
+        let stray = last.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        if str::from_utf8(stray).is_err_and(|error| error.error_len().is_none()) {
+            for _ in stray {
+                taken.tail.pop_back().or_else(|| taken.head.pop());
+                taken.total -= 1;
+            }
+            self.push(stray);
+        }
+        taken
+    }
+
+    /// The head, how many bytes were dropped after it, and the tail.
+    pub fn parts(&self) -> (&[u8], u64, Vec<u8>) {
+        let omitted = self.total - (self.head.len() + self.tail.len()) as u64;
+        (&self.head, omitted, self.tail.clone().into())
+    }
+
     /// At most `budget` bytes of UTF-8, marker included. The budget must not exceed the cap.
     pub fn render(&self, budget: usize) -> Rendered {
         if self.total <= budget as u64 {
@@ -63,11 +85,19 @@ impl Capture {
         Rendered { text: format!("{head}{}{tail}", marker(omitted)), truncated: true }
     }
 
+    /// Up to `count` of the last bytes, with no gap among them.
+    pub fn last_bytes(&self, count: usize) -> Vec<u8> {
+        let has_gap = self.total > (self.head.len() + self.tail.len()) as u64;
+        let head = if has_gap { &[][..] } else { &self.head };
+        let mut bytes: Vec<u8> = head.iter().chain(&self.tail).rev().take(count).copied().collect();
+        bytes.reverse();
+        bytes
+    }
+
     /// The stream's last whole characters that fit in `room` and start at or after `from`.
     fn last_characters(&self, from: usize, room: usize) -> Vec<u8> {
-        let stored = self.head[from..].iter().chain(&self.tail);
-        let mut bytes: Vec<u8> = stored.rev().take(room + CHARACTER_SLACK).copied().collect();
-        bytes.reverse();
+        let after_head = self.total - from as u64;
+        let mut bytes = self.last_bytes(after_head.min((room + CHARACTER_SLACK) as u64) as usize);
         let sizes: Vec<Size> = characters(&bytes).collect();
         bytes.split_off(bytes.len() - fitting(sizes.into_iter().rev(), room))
     }

@@ -1,27 +1,38 @@
-//! One command's life: start it, feed its input, drain its output, and sweep up after it.
+//! One command's life. It runs in a task of its own, whether or not anyone waits for it.
 //!
 //! A tool call and a `before` command are each "start, then wait".
 
 mod capture;
+mod input;
+mod life;
+mod output;
 mod pipe;
 mod program;
 mod root;
+mod saved;
+mod search;
+mod table;
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::io::AsyncWriteExt;
-use tokio::net::unix::pipe::Sender;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::capture::{Capture, Rendered};
-use self::pipe::OutputPipe;
+pub use self::input::{Input, MAX_INPUT_BYTES};
+pub use self::life::{Cause, Ending};
+use self::output::Output;
+pub use self::output::{Keep, Stream};
+pub use self::program::{check as check_program, find as find_program};
 pub use self::root::Root;
-use crate::process::{self, Engine, Exit, Launch, Session};
+pub use self::saved::{Saved, Store};
+pub use self::search::MAX_UNTIL_BYTES;
+pub use self::table::{Entry, MAX_FINISHED_JOBS, Table};
+use crate::process::{Engine, lock};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -29,152 +40,102 @@ pub struct Command<'a> {
     pub argv: &'a [String],
     pub env: &'a Environment,
     pub directory: BorrowedFd<'a>,
-    pub stdin: Vec<u8>,
-    pub output: Destination,
+    pub timeout: Duration,
+    /// Without one, stdin is `/dev/null`.
+    pub input: Option<Input>,
+    /// Without one, the output goes to the server's log.
+    pub keep: Option<Keep>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Destination {
-    /// Each stream's head and tail are kept, for a reply of at most this many bytes.
-    Capture(usize),
-    /// The server's own stderr.
-    Log,
+/// How long to wait for a job that has not ended.
+#[derive(Default)]
+pub struct Wait {
+    pub limit: Duration,
+    /// Or until either stream has written this.
+    pub until: Option<String>,
 }
 
 pub struct Job {
-    session: Session,
     started: Instant,
-    input: Option<(Sender, Vec<u8>)>,
-    /// stdout and stderr, unless the log has them.
-    pipes: Option<[OutputPipe; 2]>,
-    cap: usize,
-}
-
-#[derive(Default)]
-pub struct Finished {
-    pub cause: Cause,
-    /// Absent only when the leader could not be killed.
-    pub exit: Option<Exit>,
-    pub duration: Duration,
-    pub background_killed: usize,
-    pub stdout: Capture,
-    pub stderr: Capture,
-}
-
-/// What ended a job.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Cause {
-    #[default]
-    OwnExit,
-    Timeout,
-    Stop,
+    pub timeout: Duration,
+    pub input: Option<Input>,
+    output: Mutex<Output>,
+    /// Final once `ended` has fired.
+    ending: Mutex<Ending>,
+    ended: CancellationToken,
+    stop: CancellationToken,
 }
 
 impl Job {
-    pub fn start(engine: &Arc<Engine>, command: Command) -> io::Result<Self> {
+    pub fn start(
+        engine: &Arc<Engine>,
+        command: Command,
+        shutdown: &CancellationToken,
+    ) -> io::Result<Arc<Self>> {
         let started = Instant::now();
-        let word = |word: &String| CString::new(word.as_str());
-        let entry = |(name, value): (&OsString, &OsString)| {
-            CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())
-        };
-        let argv: Vec<CString> = command.argv.iter().map(word).collect::<Result<_, _>>()?;
-        let env: Vec<CString> = command.env.iter().map(entry).collect::<Result<_, _>>()?;
-        let program = program::find(&command)?;
-
-        let (their_stdin, input) = if command.stdin.is_empty() {
-            (None, None)
-        } else {
-            let (reader, writer) = process::pipe()?;
-            (Some(reader), Some((Sender::from_owned_fd(writer)?, command.stdin)))
-        };
-        let their_stdin = their_stdin.as_ref().map_or(engine.null.as_fd(), AsFd::as_fd);
-        let (stdout, their_stdout) = process::pipe()?;
-        let (stderr, their_stderr) = process::pipe()?;
-        let session = engine.spawn(Launch {
-            program: &program,
-            argv: &argv,
-            env: &env,
-            directory: command.directory,
-            stdio: [their_stdin, their_stdout.as_fd(), their_stderr.as_fd()],
-        })?;
-
-        let pipes = [OutputPipe::new(stdout)?, OutputPipe::new(stderr)?];
-        let (pipes, cap) = match command.output {
-            Destination::Capture(cap) => (Some(pipes), cap),
-            Destination::Log => {
-                for pipe in pipes {
-                    tokio::spawn(pipe.forward_to_log());
-                }
-                (None, 0)
-            }
-        };
-        Ok(Self { session, started, input, pipes, cap })
+        let process = life::spawn(engine, &command)?;
+        let job = Arc::new(Self {
+            started,
+            timeout: command.timeout,
+            input: command.input,
+            output: Mutex::new(Output::new(command.keep.unwrap_or_default())),
+            ending: Mutex::default(),
+            ended: CancellationToken::new(),
+            stop: shutdown.child_token(),
+        });
+        tokio::spawn(life::live(job.clone(), process));
+        Ok(job)
     }
 
-    /// Waits until the leader exits, `timeout` passes or `stop` fires, and then sweeps.
-    ///
-    /// The end is never EOF: a background process may hold the pipes, and a command may close
-    /// them early.
-    pub async fn wait(self, timeout: Duration, stop: impl Future<Output = ()>) -> Finished {
-        let Self { mut session, started, input, pipes, cap } = self;
-        let mut finished =
-            Finished { stdout: Capture::new(cap), stderr: Capture::new(cap), ..Default::default() };
+    /// Waits until the whole tree is gone.
+    pub async fn ended(&self) -> Ending {
+        self.ended.cancelled().await;
+        *lock(&self.ending)
+    }
 
-        let life = async {
-            finished.cause = tokio::select! {
-                biased;
-                _ = session.exited() => Cause::OwnExit,
-                () = stop => Cause::Stop,
-                () = tokio::time::sleep(timeout) => match session.exit() {
-                    Some(_) => Cause::OwnExit,
-                    None => Cause::Timeout,
-                },
-            };
-            finished.duration = started.elapsed();
-            finished.background_killed = session.sweep().await;
-            finished.exit = session.exit();
+    /// `None` while it runs.
+    pub fn ending(&self) -> Option<Ending> {
+        self.ended.is_cancelled().then(|| *lock(&self.ending))
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.ending().map_or_else(|| self.started.elapsed(), |ending| ending.duration)
+    }
+
+    /// Waits for the end, or for what `wait` names. Returns its text if that has not been written.
+    pub async fn wait<'a>(&self, wait: Option<&'a Wait>) -> Option<&'a str> {
+        let Some(Wait { limit, until }) = wait else {
+            self.ended().await;
+            return None;
         };
-        let collect = async {
-            if let Some([stdout, stderr]) = &pipes {
-                tokio::join!(
-                    stdout.pump(|bytes| finished.stdout.push(bytes)),
-                    stderr.pump(|bytes| finished.stderr.push(bytes)),
-                );
-            }
-        };
-        let streams = async {
-            tokio::join!(feed(input), collect);
-            std::future::pending().await
-        };
-        tokio::select! {
-            biased;
-            () = life => {}
-            () = streams => {}
+        let found = CancellationToken::new();
+        // The search ends when its caller leaves.
+        let _abandoned = found.drop_guard_ref();
+        if let Some(text) = until {
+            lock(&self.output).search(text, found.clone());
         }
-
-        if let Some([stdout, stderr]) = &pipes {
-            stdout.drain(|bytes| finished.stdout.push(bytes));
-            stderr.drain(|bytes| finished.stderr.push(bytes));
+        // Even a timer of zero would wait for its next tick.
+        if !limit.is_zero() {
+            let _ = tokio::time::timeout(*limit, found.run_until_cancelled(self.ended())).await;
         }
-        tokio::spawn(tidy_up(session, pipes));
-        finished
+        until.as_deref().filter(|_| !found.is_cancelled())
     }
-}
 
-async fn feed(input: Option<(Sender, Vec<u8>)>) {
-    if let Some((mut stdin, bytes)) = input {
-        // A command is free to leave its input unread.
-        let _ = stdin.write_all(&bytes).await;
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        self.ended().await;
     }
-}
 
-async fn tidy_up(session: Session, pipes: Option<[OutputPipe; 2]>) {
-    // The reply goes first: reaping and closing are slow, and nobody waits for them.
-    tokio::task::yield_now().await;
-    drop(session);
-    // A detached process may still hold a pipe. Closing it would kill that process with SIGPIPE,
-    // and not reading would block it.
-    if let Some([stdout, stderr]) = pipes {
-        tokio::join!(stdout.discard(), stderr.discard());
+    pub fn stop_on_drop(&self) -> DropGuard {
+        self.stop.clone().drop_guard()
+    }
+
+    pub fn unread_bytes(&self) -> u64 {
+        lock(&self.output).unread_bytes()
+    }
+
+    /// Takes what is new on stdout and stderr. `fit` cuts it to the size of a reply.
+    pub fn read(&self, fit: impl FnOnce([&Capture; 2]) -> [Rendered; 2]) -> [Stream; 2] {
+        lock(&self.output).read(self.ended.is_cancelled(), fit)
     }
 }

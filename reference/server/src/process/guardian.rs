@@ -19,14 +19,16 @@ const KILL_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Guardian {
     sessions: &'static [AtomicI32],
+    /// Removes what else the server would leave behind. It must take no lock.
+    tidy_up: Box<dyn Fn() + Send>,
     /// Absent from the moment that it is reaped, so its id is never stale.
     process: Option<(Pid, PipeWriter)>,
 }
 
 impl Guardian {
     /// `slots` is the most commands that can run at once.
-    pub fn start(slots: usize) -> io::Result<Self> {
-        let mut guardian = Self { sessions: sys::shared_table(slots)?, process: None };
+    pub fn start(slots: usize, tidy_up: Box<dyn Fn() + Send>) -> io::Result<Self> {
+        let mut guardian = Self { sessions: sys::shared_table(slots)?, tidy_up, process: None };
         guardian.keep_running()?;
         Ok(guardian)
     }
@@ -35,7 +37,7 @@ impl Guardian {
     pub(super) fn keep_running(&mut self) -> io::Result<()> {
         if self.process.is_none() {
             let (reader, lifeline) = io::pipe()?;
-            let Some(pid) = sys::fork()? else { guard(reader, self.sessions) };
+            let Some(pid) = sys::fork()? else { guard(reader, self.sessions, &self.tidy_up) };
             self.process = Some((pid, lifeline));
         }
         Ok(())
@@ -56,6 +58,7 @@ impl Guardian {
 
     /// By SIGKILL, which also ends one that somebody has stopped.
     pub(super) fn dismiss(&mut self) {
+        (self.tidy_up)();
         if let Some((pid, _lifeline)) = self.process.take() {
             let _ = kill(pid, Signal::SIGKILL);
             let _ = waitpid(pid, None);
@@ -64,7 +67,7 @@ impl Guardian {
 }
 
 /// The guardian's whole life. It may be forked from several threads, so it must not log.
-fn guard(lifeline: PipeReader, sessions: &[AtomicI32]) -> ! {
+fn guard(lifeline: PipeReader, sessions: &[AtomicI32], tidy_up: &dyn Fn()) -> ! {
     // Out of reach of signals meant for the server.
     let _ = SigSet::all().thread_set_mask();
     let _ = setsid();
@@ -74,6 +77,7 @@ fn guard(lifeline: PipeReader, sessions: &[AtomicI32]) -> ! {
         sys::close_all_but_stdin();
         if sys::await_eof_on_stdin() {
             kill_sessions(sessions);
+            tidy_up();
         }
     }
     sys::exit_at_once()

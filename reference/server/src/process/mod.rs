@@ -48,6 +48,8 @@ pub fn prepare_this_process() {
     // Blocking a signal spares us as well as ignoring it, and one call undoes it for a command.
     let mut blocked = sys::stop_ignoring_signals();
     blocked.add(Signal::SIGCHLD);
+    // A limit on file sizes must cost a saved file, and not the server.
+    blocked.add(Signal::SIGXFSZ);
     SHUTDOWN_SIGNALS.into_iter().for_each(|signal| blocked.remove(signal));
     let _ = blocked.thread_set_mask();
     sys::keep_inherited_descriptors_private();
@@ -172,6 +174,6 @@ impl Engine {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,8 +1,10 @@
-//! The two tools. Each is a thin dialect over the same `Request`.
+//! The tools' arguments. `exec` and `run_command` are thin dialects over the same `Request`.
 
 mod arguments;
+mod fit;
 pub mod result;
 mod schema;
+mod text;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,8 +14,29 @@ use rmcp::model::JsonObject;
 use shellproof_common::arguments::Arguments;
 use shellproof_common::exec;
 
+pub use self::arguments::JobRequest;
 pub use self::schema::describe;
-use crate::config::{Connect, Dialect};
+use crate::config::Config;
+use crate::job::Wait;
+
+/// The last three need the `job` tool.
+const RUN_COMMAND_FIELDS: [&str; 9] = [
+    "command",
+    "directory",
+    "env",
+    "timeout",
+    "stdin",
+    "max_output_bytes",
+    "wait",
+    "until",
+    "keep_stdin",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Exec,
+    RunCommand,
+}
 
 pub struct Request {
     pub dialect: Dialect,
@@ -21,77 +44,76 @@ pub struct Request {
     pub directory: Option<String>,
     pub env: BTreeMap<String, String>,
     pub stdin: String,
+    pub keep_stdin: bool,
     pub timeout: Duration,
     /// For each stream in `exec`, for both together in `run_command`.
     pub cap: usize,
+    /// With one, a command that outlasts it becomes a job.
+    pub wait: Option<Wait>,
 }
 
-pub fn named(name: &str) -> Option<Dialect> {
-    match name {
-        // Listed without the dot, which several hosts reject.
-        "exec" | "server.exec" => Some(Dialect::Exec),
-        "run_command" => Some(Dialect::RunCommand),
-        _ => None,
+impl Dialect {
+    pub fn directory_field(self) -> &'static str {
+        match self {
+            Self::Exec => "cwd",
+            Self::RunCommand => "directory",
+        }
     }
-}
 
-pub fn directory_field(dialect: Dialect) -> &'static str {
-    match dialect {
-        Dialect::Exec => "cwd",
-        Dialect::RunCommand => "directory",
+    fn timeout_field(self) -> &'static str {
+        match self {
+            Self::Exec => "timeout_seconds",
+            Self::RunCommand => "timeout",
+        }
     }
 }
 
 impl Request {
-    pub fn parse(dialect: Dialect, given: JsonObject, config: &Connect) -> anyhow::Result<Self> {
+    pub fn parse(dialect: Dialect, given: JsonObject, config: &Config) -> anyhow::Result<Self> {
         let given = Arguments(&given);
+        let connect = &config.connect;
         given.refuse_unknown(match dialect {
             Dialect::Exec => &exec::FIELDS,
-            Dialect::RunCommand => &["command", "directory", "env", "timeout"],
+            Dialect::RunCommand if config.offers_jobs() => &RUN_COMMAND_FIELDS,
+            Dialect::RunCommand => &RUN_COMMAND_FIELDS[..6],
         })?;
+        let cap = given.count("max_output_bytes")?.filter(|cap| *cap > 0);
         let mut request = Self {
             dialect,
             argv: Vec::new(),
-            directory: arguments::path(given, directory_field(dialect))?,
+            directory: arguments::path(given, dialect.directory_field())?,
             env: arguments::variables(given, "env")?,
             stdin: arguments::input(given, "stdin")?,
-            timeout: config.timeout(),
-            cap: config.default_cap(),
+            keep_stdin: given.flag("keep_stdin")?,
+            timeout: connect.timeout(),
+            cap: cap.map_or(connect.default_cap(), |cap| connect.largest_cap().min(cap as usize)),
+            wait: None,
         };
-        match dialect {
+        let field = dialect.timeout_field();
+        let timeout = match dialect {
             Dialect::Exec => {
                 request.argv.push(arguments::command(given, "cmd")?);
                 request.argv.extend(arguments::words(given, "args")?);
-                let timeout = given.count("timeout_seconds")?.map(Duration::from_secs);
-                request.set_timeout("timeout_seconds", timeout, config)?;
-                if let Some(cap) = given.count("max_output_bytes")?.filter(|cap| *cap > 0) {
-                    request.cap = cap.min(config.largest_cap() as u64) as usize;
-                }
+                given.count(field)?.map(Duration::from_secs)
             }
             Dialect::RunCommand => {
-                request.argv.push(config.shell().into());
-                request.argv.extend(config.shell_flags());
+                request.argv.push(connect.shell().into());
+                request.argv.extend(connect.shell_flags());
                 request.argv.push(arguments::command(given, "command")?);
-                request.set_timeout("timeout", arguments::duration(given, "timeout")?, config)?;
+                // Nobody can feed a command before they have its id.
+                let at_once = request.keep_stdin.then_some(Wait::default());
+                request.wait = arguments::wait(given, config.wait())?.or(at_once);
+                arguments::duration(given, field)?
+            }
+        };
+        match timeout {
+            None | Some(Duration::ZERO) => {}
+            Some(timeout) if timeout <= connect.max_timeout() => request.timeout = timeout,
+            Some(timeout) => {
+                bail!("{field}: {timeout:?} is above the maximum of {:?}", connect.max_timeout())
             }
         }
         arguments::check_total(&request.argv, &request.env)?;
         Ok(request)
-    }
-
-    fn set_timeout(
-        &mut self,
-        field: &str,
-        timeout: Option<Duration>,
-        config: &Connect,
-    ) -> anyhow::Result<()> {
-        match timeout {
-            None | Some(Duration::ZERO) => {}
-            Some(timeout) if timeout <= config.max_timeout() => self.timeout = timeout,
-            Some(timeout) => {
-                bail!("{field}: {timeout:?} is above the maximum of {:?}", config.max_timeout())
-            }
-        }
-        Ok(())
     }
 }

@@ -1,21 +1,113 @@
 //! Builds a result's two halves. Each is complete, since a host may show the model only one.
 
-use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use rmcp::model::{CallToolResult, ContentBlock};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Request;
-use crate::config::Dialect;
-use crate::job::{Cause, Finished, Rendered};
+use super::fit::fit;
+use super::{Dialect, Request, text};
+use crate::config::Connect;
+use crate::job::{Cause, Ending, Entry, Job, Saved, Stream};
 use crate::process::Exit;
 
 /// TypeScript clients drop the connection at a longer message.
 pub const MAX_REPLY_BYTES: usize = 10 << 20;
-/// The rest is left for the envelope.
-const MAX_OUTPUT_IN_REPLY: usize = MAX_REPLY_BYTES - (256 << 10);
-const LONGEST_ESCAPE: usize = r"\u0000".len();
+pub(super) const STREAM_NAMES: [&str; 2] = ["stdout", "stderr"];
+/// So that the list of the most jobs fits in a reply.
+const MAX_LISTED_CHARACTERS: usize = 1000;
+
+/// What a result says of a command.
+pub struct Outcome<'a> {
+    pub(super) dialect: Dialect,
+    /// `None` while it runs.
+    pub(super) ending: Option<Ending>,
+    pub(super) duration: Duration,
+    pub(super) timeout: Duration,
+    pub(super) streams: [Stream; 2],
+    /// Whether the call could have left the command running.
+    pub(super) may_be_job: bool,
+    pub(super) id: Option<&'a str>,
+    /// An `until` that was waited for in vain.
+    pub missing: Option<&'a str>,
+}
+
+impl<'a> Outcome<'a> {
+    /// Reads a command that ended within its call.
+    pub fn of_call(job: &Job, request: &Request) -> Self {
+        Self { may_be_job: request.wait.is_some(), ..Self::read(job, request.dialect, request.cap) }
+    }
+
+    /// Reads what is new of a job.
+    pub fn of_job(entry: &'a Entry) -> Self {
+        Self { id: Some(&entry.id), ..Self::read(&entry.job, Dialect::RunCommand, entry.cap) }
+    }
+
+    fn read(job: &Job, dialect: Dialect, cap: usize) -> Self {
+        Self {
+            dialect,
+            ending: job.ending(),
+            duration: job.duration(),
+            timeout: job.timeout,
+            streams: job.read(|captures| fit(captures, dialect, cap)),
+            may_be_job: true,
+            id: None,
+            missing: None,
+        }
+    }
+
+    pub fn into_result(self, config: &Connect) -> CallToolResult {
+        let notes = text::notes(&self, config);
+        let text = text::whole(&self, &notes, config.tidy_text());
+        let has_note = !notes.is_empty() && (self.may_be_job || config.save_output());
+        let mut fields = self.into_fields();
+        if has_note {
+            fields["note"] = notes.join("\n").into();
+        }
+        success(text, fields)
+    }
+
+    fn into_fields(self) -> Value {
+        let ending = self.ending.unwrap_or_default();
+        let mut fields = json!({
+            "exit_code": exit_code(self.ending),
+            "duration_ms": self.duration.as_millis() as u64,
+            "timed_out": ending.cause == Cause::Timeout,
+            "background_killed": ending.background_killed,
+        });
+        if let Some(Exit::Signal(number)) = ending.exit {
+            fields["signal"] = signal_name(number).into();
+        }
+        if self.may_be_job {
+            fields["running"] = self.ending.is_none().into();
+            fields["stopped"] = (ending.cause == Cause::Stop).into();
+        }
+        if let Some(id) = self.id {
+            fields["job"] = id.into();
+        }
+        let [stdout, stderr] = &self.streams;
+        fields["stdout_bytes"] = stdout.total.into();
+        fields["stderr_bytes"] = stderr.total.into();
+        match self.dialect {
+            Dialect::Exec => {
+                fields["stdout_truncated"] = stdout.truncated.into();
+                fields["stderr_truncated"] = stderr.truncated.into();
+            }
+            Dialect::RunCommand => {
+                fields["truncated"] = (stdout.truncated || stderr.truncated).into();
+            }
+        }
+        for (name, stream) in STREAM_NAMES.into_iter().zip(self.streams) {
+            if let Some(Saved::Whole(path) | Saved::Head(path, _)) = stream.saved {
+                fields[format!("{name}_file")] = path.to_string_lossy().into();
+            }
+            fields[name] = stream.text.into();
+        }
+        fields
+    }
+}
 
 pub fn refused(reason: &anyhow::Error) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(format!("{reason:#}"))])
@@ -27,109 +119,53 @@ pub fn failed_start(request: &Request, error: &std::io::Error) -> CallToolResult
     if error.kind() == std::io::ErrorKind::NotFound && program.contains(' ') {
         message += "; name the program alone, and put its arguments in args";
     }
-    let mut result = finished(request, &Finished::default());
-    if let Some(fields) = &mut result.structured_content {
-        fields["error"] = message.as_str().into();
-    }
-    result.content = vec![ContentBlock::text(message)];
-    result.is_error = Some(true);
+    let nothing = Outcome {
+        dialect: request.dialect,
+        ending: Some(Ending::default()),
+        duration: Duration::ZERO,
+        timeout: request.timeout,
+        streams: Default::default(),
+        may_be_job: request.wait.is_some(),
+        id: None,
+        missing: None,
+    };
+    let mut result = CallToolResult::error(vec![ContentBlock::text(&message)]);
+    result.structured_content.insert(nothing.into_fields())["error"] = message.into();
     result
 }
 
-pub fn finished(request: &Request, finished: &Finished) -> CallToolResult {
-    let [stdout, stderr] = render_streams(request, finished);
-    let text = describe(request, finished, [&stdout, &stderr]);
-    let timed_out = finished.cause == Cause::Timeout;
-    let mut fields = json!({
-        "exit_code": match finished.exit {
-            Some(Exit::Code(code)) if !timed_out => code,
-            _ => -1,
-        },
-        "stdout_bytes": finished.stdout.total(),
-        "stderr_bytes": finished.stderr.total(),
-        "duration_ms": finished.duration.as_millis() as u64,
-        "timed_out": timed_out,
-        "background_killed": finished.background_killed,
-    });
-    if let Some(Exit::Signal(number)) = finished.exit {
-        fields["signal"] = signal_name(number).into();
+pub fn list(entries: &[Arc<Entry>]) -> CallToolResult {
+    let mut lines = Vec::new();
+    let mut jobs = Vec::new();
+    for Entry { id, command, job, .. } in entries.iter().map(Arc::as_ref) {
+        let command = format!("{command:.MAX_LISTED_CHARACTERS$}");
+        lines.push(text::listed(id, &command, job));
+        jobs.push(json!({
+            "id": id,
+            "command": command,
+            "running": job.ending().is_none(),
+            "exit_code": exit_code(job.ending()),
+            "duration_ms": job.duration().as_millis() as u64,
+        }));
     }
-    match request.dialect {
-        Dialect::Exec => {
-            fields["stdout_truncated"] = stdout.truncated.into();
-            fields["stderr_truncated"] = stderr.truncated.into();
-        }
-        Dialect::RunCommand => fields["truncated"] = (stdout.truncated || stderr.truncated).into(),
-    }
-    fields["stdout"] = stdout.text.into();
-    fields["stderr"] = stderr.text.into();
+    let text = if lines.is_empty() { "no jobs".into() } else { lines.join("\n") };
+    success(text, json!({"jobs": jobs}))
+}
+
+fn success(text: String, fields: Value) -> CallToolResult {
     let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
     result.structured_content = Some(fields);
     result
 }
 
-fn render_streams(request: &Request, finished: &Finished) -> [Rendered; 2] {
-    let cap = request.cap;
-    let captures = [&finished.stdout, &finished.stderr];
-    let mut streams = captures.map(|capture| capture.render(cap));
-    if request.dialect == Dialect::RunCommand {
-        // Each stream is sure of half the cap, and may have what the other leaves.
-        let needs = [0, 1]
-            .map(|index| if streams[index].truncated { cap } else { streams[index].text.len() });
-        if needs[0] + needs[1] > cap {
-            let for_stdout = needs[0].min(cap - needs[1].min(cap / 2));
-            streams = [captures[0].render(for_stdout), captures[1].render(cap - for_stdout)];
-        }
-    }
-    // Both halves of the reply carry the output, escaped.
-    if 2 * LONGEST_ESCAPE * (streams[0].text.len() + streams[1].text.len()) <= MAX_OUTPUT_IN_REPLY {
-        return streams;
-    }
-    loop {
-        let sizes = [0, 1].map(|index| escaped_length(&streams[index].text));
-        if 2 * (sizes[0] + sizes[1]) <= MAX_OUTPUT_IN_REPLY {
-            return streams;
-        }
-        let larger = usize::from(sizes[1] > sizes[0]);
-        streams[larger] = captures[larger].render(streams[larger].text.len() / 4 * 3);
+/// A command that we ended has none, even if it caught the signal and exited.
+fn exit_code(ending: Option<Ending>) -> i32 {
+    match ending {
+        Some(Ending { cause: Cause::OwnExit, exit: Some(Exit::Code(code)), .. }) => code,
+        _ => -1,
     }
 }
 
-/// As a JSON string, at most.
-fn escaped_length(text: &str) -> usize {
-    let length = |byte| match byte {
-        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
-        ..0x20 => LONGEST_ESCAPE,
-        _ => 1,
-    };
-    text.bytes().map(length).sum()
-}
-
-fn describe(request: &Request, finished: &Finished, streams: [&Rendered; 2]) -> String {
-    let timed_out = finished.cause == Cause::Timeout;
-    let mut text = match finished.exit {
-        _ if timed_out => format!("timed out after {:?} and was killed", request.timeout),
-        Some(Exit::Code(code)) => format!("exit code {code}"),
-        Some(Exit::Signal(number)) => format!("killed by signal {}", signal_name(number)),
-        None => "no exit status".into(),
-    };
-    let _ = match finished.background_killed {
-        0 => Ok(()),
-        // These were most likely at work in the foreground, where setsid is no cure.
-        count if timed_out => write!(text, "\nother processes killed: {count}"),
-        count => write!(text, "\nbackground processes killed: {count} (use setsid to keep one)"),
-    };
-    let totals = [finished.stdout.total(), finished.stderr.total()];
-    for ((name, stream), total) in ["stdout", "stderr"].iter().zip(streams).zip(totals) {
-        if stream.truncated {
-            let _ = write!(text, "\n{name} (truncated from {total} bytes):\n{}", stream.text);
-        } else if total > 0 {
-            let _ = write!(text, "\n{name}:\n{}", stream.text);
-        }
-    }
-    text
-}
-
-fn signal_name(number: i32) -> String {
+pub(super) fn signal_name(number: i32) -> String {
     Signal::try_from(number).map_or_else(|_| format!("SIG{number}"), |signal| signal.to_string())
 }

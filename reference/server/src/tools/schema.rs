@@ -1,38 +1,114 @@
-//! What hosts and models are told about each tool.
+//! What hosts and models are told about each tool. Every request to a model pays for these words.
 
 use std::path::Path;
 
 use rmcp::model::Tool;
-use serde_json::json;
+use serde_json::{Value, json};
 use shellproof_common::exec::{self, CommandTool, field};
 
-use crate::config::{Connect, Dialect};
+use crate::config::{Config, ToolName};
 
-pub fn describe(dialect: Dialect, config: &Connect, root: &Path) -> Tool {
+pub fn describe(name: ToolName, config: &Config, root: &Path) -> Tool {
+    let mut tool = Tool::from(match name {
+        ToolName::Exec => describe_exec(config, root),
+        ToolName::RunCommand => describe_run_command(config, root),
+        ToolName::Job => describe_job(),
+    });
+    tool.output_schema.take_if(|_| !config.structured_results());
+    tool
+}
+
+fn timeouts(config: &Config) -> String {
+    format!("Default {:?}, at most {:?}", config.connect.timeout(), config.connect.max_timeout())
+}
+
+fn caps(config: &Config) -> String {
+    format!("Default {}, at most {}", config.connect.default_cap(), config.connect.largest_cap())
+}
+
+fn describe_exec(config: &Config, root: &Path) -> CommandTool {
     let directory = format!("Where to start: {} (the default) or below it", root.display());
-    let timeout = format!("Default {:?}, at most {:?}", config.timeout(), config.max_timeout());
-    let cap = format!("Default {}, at most {}", config.default_cap(), config.largest_cap());
-    Tool::from(match dialect {
-        Dialect::Exec => CommandTool {
-            name: "exec",
-            summary: "Run a program with arguments, without a shell.",
-            how_to_detach: exec::HOW_TO_DETACH,
-            properties: exec::properties(&directory, &timeout, &cap),
-            required: &["cmd"],
-            cut_flags: &exec::CUT_FLAGS,
-        },
-        Dialect::RunCommand => CommandTool {
-            name: "run_command",
-            summary: "Run a command line in a fresh shell, with no terminal and no input.",
-            how_to_detach: "run `setsid PROGRAM >log 2>&1 &`",
-            properties: json!({
-                "command": field("string", &format!("A command line for {}", config.shell())),
-                "directory": field("string", &directory),
-                "env": exec::env_field(),
-                "timeout": field("string", &format!("Such as \"90s\" or \"2m\". {timeout}")),
-            }),
-            required: &["command"],
-            cut_flags: &["truncated"],
-        },
-    })
+    let mut output = exec::output_schema();
+    if config.connect.save_output() {
+        add(&mut output, "string", &["stdout_file", "stderr_file", "note"]);
+    }
+    CommandTool {
+        name: "exec",
+        description: exec::description("Run a program with arguments, without a shell."),
+        properties: exec::properties(&directory, &timeouts(config), &caps(config)),
+        required: &["cmd"],
+        output,
+    }
+}
+
+fn describe_run_command(config: &Config, root: &Path) -> CommandTool {
+    let mut properties = json!({
+        "command": {"type": "string"},
+        "directory": field("string", &format!("In {}, the default", root.display())),
+        "env": {"type": "object", "additionalProperties": {"type": "string"}},
+        "stdin": {"type": "string"},
+        "timeout": field("string", &format!("Kill it after this. {}", timeouts(config))),
+        "max_output_bytes": field("integer", &caps(config)),
+    });
+    let mut output = json!({"properties": {}});
+    let counts = ["exit_code", "stdout_bytes", "stderr_bytes", "duration_ms", "background_killed"];
+    add(&mut output, "integer", &counts);
+    add(&mut output, "string", &["stdout", "stderr"]);
+    add(&mut output, "boolean", &["timed_out", "truncated"]);
+    let mut output = exec::record(output["properties"].take());
+    add(&mut output, "string", &["signal", "error"]);
+
+    let shell = config.connect.shell();
+    let warning = if Path::new(shell).ends_with("bash") { "" } else { " (not bash)" };
+    let mut description = format!(
+        "Run a command line in a fresh {shell}{warning}, with no terminal. When it exits, all it \
+         started is killed, `&` and nohup too. "
+    );
+    if config.offers_jobs() {
+        description +=
+            "To keep a server or watcher running, give wait or until: it becomes a job. ";
+        let default = config.wait().map_or(String::new(), |wait| format!(". Default {wait:?}"));
+        properties["wait"] = field("string", &format!("Reply with a job id after this{default}"));
+        properties["until"] = field("string", "Or once it prints this text");
+        properties["keep_stdin"] = field("boolean", "For job's input");
+        add(&mut output, "string", &["job", "note"]);
+        add(&mut output, "boolean", &["running", "stopped"]);
+    } else {
+        description += "To keep a process running, run `setsid PROGRAM >log 2>&1 &`. ";
+    }
+    description += "Long output keeps its head and tail";
+    if config.connect.save_output() {
+        description += "; grep the file that is named for the rest";
+        add(&mut output, "string", &["stdout_file", "stderr_file", "note"]);
+    }
+    description += ". Durations are like \"90s\" or \"2m\".";
+    CommandTool { name: "run_command", description, properties, required: &["command"], output }
+}
+
+fn describe_job() -> CommandTool {
+    // Listing `run_command`'s fields again would take a fifth of the whole list.
+    let mut output = json!({"type": "object"});
+    output["properties"]["jobs"] = json!({"type": "array", "items": {"type": "object"}});
+    CommandTool {
+        name: "job",
+        description: "Get the status and new output of a job from run_command, as in its result. \
+                      With no id, list the jobs."
+            .into(),
+        properties: json!({
+            "id": {"type": "string"},
+            "input": field("string", "Write to its stdin; end a line with \\n"),
+            "eof": field("boolean", "Close its stdin"),
+            "stop": field("boolean", "Kill it and all it started"),
+            "wait": field("string", "Wait this long for its end, like \"30s\""),
+            "until": field("string", "Or until it prints this text"),
+        }),
+        required: &[],
+        output,
+    }
+}
+
+fn add(schema: &mut Value, kind: &str, names: &[&str]) {
+    for name in names {
+        schema["properties"][name] = json!({"type": kind});
+    }
 }

@@ -140,7 +140,8 @@ fn nothing_starts_on_a_bad_config_or_under_check() {
     let mut check = scratch.configured(before);
     check.arg("--check");
     let verdict = format!("ok: commands start in {}\n", scratch.path().display());
-    finish(check).success().stdout(verdict).stderr("");
+    let checked = finish(check).success().stderr("");
+    assert!(checked.get_output().stdout.starts_with(verdict.as_bytes()));
     assert!(!scratch.join("ran").exists());
 }
 

@@ -3,7 +3,7 @@
 //! rmcp matches replies by id alone. If a host cancels a call and uses its id again, the old
 //! call's result would answer the new one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
@@ -13,6 +13,8 @@ use rmcp::model::{
 pub struct Ids {
     ours_by_hosts: HashMap<RequestId, RequestId>,
     hosts_by_ours: HashMap<RequestId, RequestId>,
+    /// Those of ours whose cancellation would come too late.
+    promised: HashSet<RequestId>,
     issued: i64,
 }
 
@@ -40,10 +42,11 @@ impl Ids {
             JsonRpcMessage::Notification(sent) => {
                 if let ClientNotification::CancelledNotification(cancel) = &mut sent.notification {
                     let hosts = cancel.params.request_id.take();
-                    let Some(ours) = hosts.and_then(|id| self.ours_by_hosts.remove(&id)) else {
+                    let ours = hosts.and_then(|id| self.ours_by_hosts.get(&id).cloned());
+                    let Some(ours) = ours.filter(|id| !self.promised.contains(id)) else {
                         return Ok(None);
                     };
-                    self.hosts_by_ours.remove(&ours);
+                    self.forget(&ours);
                     cancel.params.request_id = Some(ours);
                 }
             }
@@ -61,9 +64,21 @@ impl Ids {
             _ => None,
         };
         if let Some(id) = answered {
-            *id = self.hosts_by_ours.remove(id)?;
-            self.ours_by_hosts.remove(id);
+            *id = self.forget(id)?;
         }
         Some(message)
+    }
+
+    /// Makes sure that the reply is sent, unless the request is already cancelled.
+    pub fn promise(&mut self, ours: &RequestId) -> bool {
+        self.hosts_by_ours.contains_key(ours) && self.promised.insert(ours.clone())
+    }
+
+    /// Returns the host's id.
+    fn forget(&mut self, ours: &RequestId) -> Option<RequestId> {
+        let hosts = self.hosts_by_ours.remove(ours)?;
+        self.ours_by_hosts.remove(&hosts);
+        self.promised.remove(ours);
+        Some(hosts)
     }
 }

@@ -9,6 +9,7 @@ mod output;
 mod streams;
 
 use std::io;
+use std::sync::{Arc, Mutex};
 
 use rmcp::RoleServer;
 use rmcp::model::{
@@ -24,29 +25,46 @@ use tokio_util::sync::CancellationToken;
 
 use self::ids::Ids;
 use self::input::{Input, Line};
-pub use self::output::Backlog;
-use self::output::Output;
+use self::output::{Backlog, Output};
+use crate::process::lock;
 
-/// Keeps a flood of requests from outrunning their replies.
-const MAX_UNANSWERED: usize = MAX_CALLS_IN_FLIGHT + 64;
+/// Keeps a flood of requests from outrunning their replies. It is above the most calls that can
+/// wait, for commands and for jobs, so that a cancellation is always read.
+const MAX_UNANSWERED: usize = 2 * MAX_CALLS_IN_FLIGHT + 64;
 
 pub struct Stdio {
     input: Input,
     output: Output,
-    ids: Ids,
+    ids: Arc<Mutex<Ids>>,
     shutdown: CancellationToken,
+}
+
+/// What a call may ask of the transport about its own reply.
+pub struct Replies {
+    backlog: Backlog,
+    ids: Arc<Mutex<Ids>>,
+}
+
+impl Replies {
+    pub async fn turn_to_reply(&self) {
+        self.backlog.turn_to_reply().await;
+    }
+
+    pub fn promise(&self, request: &RequestId) -> bool {
+        lock(&self.ids).promise(request)
+    }
 }
 
 /// The transport and the task that writes for it. Losing either direction fires `shutdown`.
 pub fn stdio(shutdown: CancellationToken) -> io::Result<(Stdio, JoinHandle<()>)> {
     let input = Input::new(streams::stdin()?);
     let (output, writer) = Output::start(streams::stdout()?, shutdown.clone());
-    Ok((Stdio { input, output, ids: Ids::default(), shutdown }, writer))
+    Ok((Stdio { input, output, ids: Arc::default(), shutdown }, writer))
 }
 
 impl Stdio {
-    pub fn backlog(&self) -> Backlog {
-        self.output.backlog.clone()
+    pub fn replies(&self) -> Replies {
+        Replies { backlog: self.output.backlog.clone(), ids: self.ids.clone() }
     }
 
     fn refuse(&self, id: Option<RequestId>, reason: String) {
@@ -60,7 +78,7 @@ impl Stdio {
     /// The next message for rmcp, or `None` once the host has closed our stdin.
     async fn next_message(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            if self.ids.len() >= MAX_UNANSWERED {
+            if lock(&self.ids).len() >= MAX_UNANSWERED {
                 // rmcp asks again after each reply.
                 std::future::pending::<()>().await;
             }
@@ -92,7 +110,7 @@ impl Stdio {
         let value = serde_json::from_slice(json);
         drop(line);
         let admitted = match value.and_then(|value| message_in(&value)) {
-            Ok(message) => self.ids.admit(message).map_err(String::from),
+            Ok(message) => lock(&self.ids).admit(message).map_err(String::from),
             Err(error) => Err(format!("not a valid MCP message: {:.400}", error.to_string())),
         };
         admitted.unwrap_or_else(|reason| {
@@ -109,7 +127,7 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let message = self.ids.address(message);
+        let message = lock(&self.ids).address(message);
         std::future::ready(message.map_or(Ok(()), |message| self.output.send(&message)))
     }
 

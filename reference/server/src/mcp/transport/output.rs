@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use rmcp::model::{ErrorData, JsonRpcMessage, ServerJsonRpcMessage};
-use shellproof_common::json::Outline;
+use shellproof_common::json::{Outline, escape_line_breaks};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::JoinHandle;
@@ -74,7 +74,7 @@ impl Output {
             _ if self.backlog.is_full() => return Ok(()),
             _ => None,
         };
-        let mut line = serde_json::to_vec(message)?;
+        let mut line = escape_line_breaks(serde_json::to_string(message)?).into_bytes();
         line.push(b'\n');
         // Results are cut to fit. This is for an error that echoes a huge method name or id.
         if line.len() > MAX_REPLY_BYTES {
