@@ -21,8 +21,10 @@ jobs:
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
+      # Other people's servers and hosts run in namespaces of their own.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
-      - run: bash .ci/run packages
+      - run: bash .ci/run packages more_hosts
 
   action:
     runs-on: ubuntu-latest

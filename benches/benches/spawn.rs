@@ -44,8 +44,9 @@ fn main() -> Result<()> {
             Ok((directly, available.time_calls(server, CALLS_PER_BATCH, in_flight)?))
         });
     }
-    bench.round_trip("64 KiB of output", &returned_text(64 << 10)?)?;
-    bench.round_trip("1 MiB of output", &returned_text(1 << 20)?)?;
+    let folder = env!("CARGO_TARGET_TMPDIR").as_ref();
+    bench.round_trip("64 KiB of output", &Work::returned_text(64 << 10, folder)?)?;
+    bench.round_trip("1 MiB of output", &Work::returned_text(1 << 20, folder)?)?;
     bench.round_trip("256 MiB of output", &Work::flood(256 << 20))?;
     bench.compare("launch to tool list", |_| Ok((floor.run()?.took, time_launch()?)));
 
@@ -53,14 +54,6 @@ fn main() -> Result<()> {
     println!("| {:<24} | {:>12} | {:>12} | ratio |", "median", "floor", "server");
     print!("|{:-<26}|{:-<13}:|{:-<13}:|------:|\n{}", "", "", "", bench.table);
     Ok(())
-}
-
-/// Output that comes back whole, unlike a flood.
-fn returned_text(bytes: u64) -> Result<Work> {
-    let path = format!("{}/text-{bytes}", env!("CARGO_TARGET_TMPDIR"));
-    let line = format!("{:<63}\n", "a line of text, such as a compiler prints");
-    std::fs::write(&path, line.repeat(bytes as usize / line.len()))?;
-    Ok(Work::exec(&["/bin/cat", &path], bytes).with_cap(bytes))
 }
 
 impl Bench {

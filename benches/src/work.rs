@@ -1,5 +1,6 @@
 //! Times one thing once, for the floor or for a server, and checks that it really happened.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -46,6 +47,12 @@ impl Work {
 
     pub fn flood(bytes: u64) -> Self {
         Self::exec(&["/usr/bin/head", "-c", &bytes.to_string(), "/dev/zero"], bytes)
+    }
+
+    /// Output that comes back whole, unlike a flood.
+    pub fn returned_text(bytes: u64, folder: &Path) -> Result<Self> {
+        let path = text_file(bytes, folder)?;
+        Ok(Self::exec(&["/bin/cat", &path.to_string_lossy()], bytes).with_cap(bytes))
     }
 
     pub fn with_cap(mut self, bytes: u64) -> Self {
@@ -104,6 +111,13 @@ impl Work {
         );
         Ok(())
     }
+}
+
+pub fn text_file(bytes: u64, folder: &Path) -> Result<PathBuf> {
+    let path = folder.join(format!("text-{bytes}"));
+    let line = format!("{:<63}\n", "a line of text, such as a compiler prints");
+    std::fs::write(&path, line.repeat(bytes as usize / line.len()))?;
+    Ok(path)
 }
 
 /// From starting the server to holding its tool list.

@@ -1,10 +1,11 @@
 //! Measures the reference against its performance targets, in one run.
 //!
-//! Arguments name the measurements to take. `latency` also draws its chart, as `latency.svg` in
-//! the given folder.
+//! Arguments name the measurements to take. The given folder takes their files, and the chart
+//! that `latency` draws, as `latency.svg`.
 
 mod chart;
 mod crowd;
+mod jobs;
 mod report;
 mod system;
 
@@ -21,11 +22,16 @@ use crate::{Server, server_command};
 
 const ROUNDS: usize = 3000;
 
-pub fn main(chart_folder: &Path) -> Result<()> {
+pub fn main(folder: &Path) -> Result<()> {
     let measurements: [(&str, &dyn Fn() -> Result<()>); _] = [
-        ("latency", &|| latency(chart_folder)),
+        ("latency", &|| latency(folder)),
+        ("output", &|| output(folder)),
         ("bystanders", &bystanders),
         ("waiting", &waiting),
+        ("jobs", &jobs::beside_jobs),
+        ("read", &jobs::read),
+        ("saving", &|| jobs::saving(folder)),
+        ("unread", &jobs::unread),
         ("throughput", &throughput),
         ("drain", &drain),
         ("background", &background),
@@ -57,18 +63,30 @@ fn milliseconds(server: f64, floor: f64) -> String {
     format!("{server:.2} ms against {floor:.2} ms")
 }
 
-fn latency(chart_folder: &Path) -> Result<()> {
+fn latency(folder: &Path) -> Result<()> {
     let mut server = start()?;
     for (tool, work) in [("exec", Work::exec(&SH_TRUE, 0)), ("run_command", Work::run_command())] {
         let [floor, served] = work.beside_the_floor(&mut server, ROUNDS)?;
-        for (name, percent, limit) in [("median", 50, 1.2), ("p99", 99, 1.5)] {
+        for (name, percent, limit) in [("median", 50, 1.1), ("p99", 99, 1.5)] {
             let [floor, served] = [&floor, &served].map(|times| times.percentile(percent));
             let subject = format!("`sh -c true` through `{tool}`, {name}");
             let figures = milliseconds(served, floor);
             report::ratio(&subject, &figures, served / floor, Bound::AtMost(limit));
         }
         let chart = chart::percentiles(&floor, tool, &served);
-        std::fs::write(chart_folder.join("latency.svg"), chart)?;
+        std::fs::write(folder.join("latency.svg"), chart)?;
+    }
+    Ok(())
+}
+
+fn output(folder: &Path) -> Result<()> {
+    let mut server = start()?;
+    for (size, bytes, limit) in [("64 KiB", 64 << 10, 1.3), ("1 MiB", 1 << 20, 3.0)] {
+        let times =
+            Work::returned_text(bytes, folder)?.beside_the_floor(&mut server, ROUNDS / 3)?;
+        let [floor, served] = times.map(|times| times.median());
+        let subject = format!("{size} of output, returned whole");
+        report::ratio(&subject, &milliseconds(served, floor), served / floor, Bound::AtMost(limit));
     }
     Ok(())
 }

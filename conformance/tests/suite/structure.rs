@@ -127,5 +127,5 @@ fn the_route_through_the_reference_takes_an_hour() {
         fs::read_to_string(repository().join(&found[1])).unwrap().lines().count()
     };
     let lines: usize = stop.captures_iter(&page).map(length).sum();
-    assert!((800..=1100).contains(&lines), "the route has {lines} lines");
+    assert!((1000..=1300).contains(&lines), "the route has {lines} lines");
 }

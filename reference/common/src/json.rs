@@ -6,16 +6,33 @@ const MAX_VALUES: usize = 50_000;
 /// Parsed, the smallest object takes some 700 bytes.
 const MAX_CONTAINERS: usize = 5_000;
 
+pub const LONGEST_ESCAPE: usize = r"\u0000".len();
 /// JSON allows these as they are, but some hosts end a line at them.
-pub const LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+const LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 
 pub fn escape_line_breaks(mut json: String) -> String {
+    if json.is_ascii() {
+        return json;
+    }
     for character in LINE_BREAKS {
         if json.contains(character) {
             json = json.replace(character, &format!("\\u{:04x}", u32::from(character)));
         }
     }
     json
+}
+
+/// The most that `text` takes as a JSON string.
+pub fn escaped_length(text: &str) -> usize {
+    let added = |byte: &u8| {
+        let is_short = b"\"\\\n\r\t".iter().fold(false, |is, short| is | (short == byte));
+        u8::from(is_short) + 5 * u8::from(*byte < b' ' && !is_short)
+    };
+    // Sums that fit in a byte, and no branches, let the compiler use vector instructions.
+    let by_bytes = text.as_bytes().chunks(32).map(|chunk| chunk.iter().map(added).sum::<u8>());
+    let by_breaks =
+        LINE_BREAKS.map(|it| text.matches(it).count() * (LONGEST_ESCAPE - it.len_utf8()));
+    text.len() + by_bytes.map(usize::from).chain(by_breaks).sum::<usize>()
 }
 
 pub fn check_values(json: &[u8]) -> Result<(), String> {
@@ -92,6 +109,13 @@ impl Strings {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_escaped_length_is_that_of_the_wire() {
+        let text = "a\"\\\n\r\t\0\x1f é\u{85}\u{2028}\u{2029}€".repeat(9) + &"\0".repeat(64);
+        let wire = escape_line_breaks(serde_json::to_string(&text).unwrap());
+        assert_eq!(escaped_length(&text) + 2, wire.len());
+    }
 
     #[test]
     fn the_limits_are_exact_and_strings_hide_their_punctuation() {

@@ -85,12 +85,8 @@ fn output_exact(lab: &mut Lab) -> Checked {
         if written.len() > cap {
             return skip("the output would be over the cap");
         }
-        let outcome = lab.run(Call::new([Pieces(
-            stream,
-            written.clone(),
-            splits.clone(),
-            timing::moment(),
-        )]))?;
+        let pieces = Pieces(stream, written.clone(), splits.clone(), timing::moment());
+        let outcome = lab.run(Call::new([pieces]).cap(lab.cap()))?;
         require(outcome.is(stream, &written), format!("{stream} {}", quote(&written)), outcome)
     })
 }
@@ -170,7 +166,7 @@ fn trailing_output(lab: &mut Lab) -> Checked {
     let bulk = lab.cap().map_or(24_000, |cap| (cap / 3).min(24_000));
     (0..40).try_for_each(|round| {
         let filler = Flood(Stream::Stdout, Pattern::ascii(if round % 2 == 0 { 0 } else { bulk }));
-        let outcome = lab.run(Call::new([filler, out(), err()]))?;
+        let outcome = lab.run(Call::new([filler, out(), err()]).cap(lab.cap()))?;
         let expected = format!("the last bytes of both streams, in call {} of 40", round + 1);
         require(
             outcome.has(Stream::Stdout, OUT) && outcome.has(Stream::Stderr, ERR),

@@ -121,19 +121,25 @@ impl Tenant {
             );
             return refusal(StatusCode::TOO_MANY_REQUESTS, reason);
         }
-        if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
-            return response.map(|body| body.map_frame(|it| it.map_data(on_one_line)).boxed());
-        }
-        response
+        escaping_line_breaks(response).await
     }
 }
 
-/// Each frame of a stream is a whole event.
-fn on_one_line(event: Bytes) -> Bytes {
-    if event.is_ascii() {
-        return event;
+async fn escaping_line_breaks(response: Response) -> Response {
+    let escape = |messages: Bytes| -> Bytes {
+        if messages.is_ascii() {
+            return messages;
+        }
+        escape_line_breaks(String::from_utf8_lossy(&messages).into_owned()).into()
+    };
+    let (head, body) = response.into_parts();
+    if head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
+        // Each frame of a stream is a whole event.
+        let events = body.map_frame(move |frame| frame.map_data(escape));
+        return Response::from_parts(head, events.boxed());
     }
-    escape_line_breaks(String::from_utf8_lossy(&event).into_owned()).into()
+    let Ok(whole) = body.collect().await;
+    Response::from_parts(head, Full::new(escape(whole.to_bytes())).boxed())
 }
 
 fn unauthorized() -> Response {

@@ -160,3 +160,14 @@ fn progress_arrives_under_the_callers_token() {
         assert_eq!(stdout(&response.result()), "done");
     }
 }
+
+#[test]
+fn arguments_that_hosts_add_are_ignored_and_line_separators_are_escaped() {
+    let gateway = Gateway::with([local()]);
+    for client in Era::BOTH.map(|era| gateway.client(era)) {
+        let mut arguments = script(1, "printf 'a\u{2028}b'");
+        arguments["toolCallId"] = "call_1".into();
+        let body = client.tool("exec", arguments).send().response().text();
+        assert!(body.contains(r"a\u2028b") && !body.contains('\u{2028}'), "{body}");
+    }
+}

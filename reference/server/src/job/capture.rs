@@ -66,7 +66,9 @@ impl Capture {
     /// At most `budget` bytes of UTF-8, marker included. The budget must not exceed the cap.
     pub fn render(&self, budget: usize) -> Rendered {
         if self.total <= budget as u64 {
-            let text = String::from_utf8_lossy(&self.head);
+            // Validating is many times as fast as repairing, even with nothing to repair.
+            let valid = str::from_utf8(&self.head).map(Into::into);
+            let text = valid.unwrap_or_else(|_| String::from_utf8_lossy(&self.head));
             if text.len() <= budget {
                 return Rendered { text: text.into_owned(), truncated: false };
             }

@@ -59,6 +59,8 @@ pub struct Job {
     started: Instant,
     pub timeout: Duration,
     pub input: Option<Input>,
+    /// Whether a stream that is cut is kept whole in a file.
+    pub is_saved: bool,
     output: Mutex<Output>,
     /// Final once `ended` has fired.
     ending: Mutex<Ending>,
@@ -78,6 +80,7 @@ impl Job {
             started,
             timeout: command.timeout,
             input: command.input,
+            is_saved: command.keep.as_ref().is_some_and(|keep| keep.store.is_some()),
             output: Mutex::new(Output::new(command.keep.unwrap_or_default())),
             ending: Mutex::default(),
             ended: CancellationToken::new(),

@@ -73,7 +73,8 @@ impl ServerHandler for Shell {
         let Some(tool) = tool else {
             return Err(ErrorData::invalid_params(format!("unknown tool {:.80}", call.name), None));
         };
-        let call = self.call(tool, call.arguments.unwrap_or_default(), &caller);
+        // Boxed, since rmcp and tokio copy this future several times.
+        let call = Box::pin(self.call(tool, call.arguments.unwrap_or_default(), &caller));
         // rmcp sends no reply for a handler that panics.
         let outcome = with_progress(AssertUnwindSafe(call).catch_unwind(), &caller).await;
         let outcome = outcome.map_err(|_| ErrorData::internal_error("the call panicked", None))?;

@@ -1,16 +1,18 @@
 //! Cuts two streams to a call's cap, and to what one reply can carry.
 
-use shellproof_common::json::LINE_BREAKS;
+use shellproof_common::json::{LONGEST_ESCAPE, escaped_length};
 
 use super::Dialect;
 use super::result::MAX_REPLY_BYTES;
 use crate::job::{Capture, Rendered};
 
-/// The rest is left for the envelope.
-const MAX_OUTPUT_IN_REPLY: usize = MAX_REPLY_BYTES - (256 << 10);
-const LONGEST_ESCAPE: usize = r"\u0000".len();
+/// Both halves of a reply carry the output, escaped. The rest is left for the envelope.
+const MAX_OUTPUT_IN_HALF: usize = (MAX_REPLY_BYTES - (256 << 10)) / 2;
+/// No host cuts this much: with `LINE_WEIGHT` it is under 12 KB and 2,000 lines.
+const LEAST_FOR_HOSTS: usize = 10 << 10;
+const LINE_WEIGHT: usize = 6;
 
-pub fn fit(captures: [&Capture; 2], dialect: Dialect, cap: usize) -> [Rendered; 2] {
+pub fn fit(captures: [&Capture; 2], dialect: Dialect, cap: usize, is_saved: bool) -> [Rendered; 2] {
     let mut streams = captures.map(|capture| capture.render(cap));
     if dialect == Dialect::RunCommand {
         // Each stream is sure of half the cap, and may have what the other leaves.
@@ -21,27 +23,31 @@ pub fn fit(captures: [&Capture; 2], dialect: Dialect, cap: usize) -> [Rendered; 
             streams = [captures[0].render(for_stdout), captures[1].render(cap - for_stdout)];
         }
     }
-    // Both halves of the reply carry the output, escaped.
-    if 2 * LONGEST_ESCAPE * (streams[0].text.len() + streams[1].text.len()) <= MAX_OUTPUT_IN_REPLY {
-        return streams;
+    // Hosts cut a long result again, some by its size as JSON and some by its lines. Where the
+    // whole is in a file anyway, we can afford to stay clear of that.
+    if is_saved && streams.iter().any(|stream| stream.truncated) {
+        let to_hosts = |text: &str| escaped_length(text).max(LINE_WEIGHT * text.lines().count());
+        let together = if dialect == Dialect::Exec { 2 * cap } else { cap };
+        shrink(&mut streams, captures, (together + together / 4).max(LEAST_FOR_HOSTS), to_hosts);
     }
+    if LONGEST_ESCAPE * (streams[0].text.len() + streams[1].text.len()) > MAX_OUTPUT_IN_HALF {
+        shrink(&mut streams, captures, MAX_OUTPUT_IN_HALF, escaped_length);
+    }
+    streams
+}
+
+fn shrink(
+    streams: &mut [Rendered; 2],
+    captures: [&Capture; 2],
+    limit: usize,
+    size_of: impl Fn(&str) -> usize,
+) {
     loop {
-        let sizes = [0, 1].map(|index| escaped_length(&streams[index].text));
-        if 2 * (sizes[0] + sizes[1]) <= MAX_OUTPUT_IN_REPLY {
-            return streams;
+        let sizes = streams.each_ref().map(|stream| size_of(&stream.text));
+        if sizes[0] + sizes[1] <= limit {
+            return;
         }
         let larger = usize::from(sizes[1] > sizes[0]);
         streams[larger] = captures[larger].render(streams[larger].text.len() / 4 * 3);
     }
-}
-
-/// As a JSON string, at most.
-fn escaped_length(text: &str) -> usize {
-    let length = |character: char| match character {
-        '"' | '\\' | '\n' | '\r' | '\t' => 2,
-        ..' ' => LONGEST_ESCAPE,
-        _ if LINE_BREAKS.contains(&character) => LONGEST_ESCAPE,
-        _ => character.len_utf8(),
-    };
-    text.chars().map(length).sum()
 }

@@ -51,7 +51,7 @@ impl<'a> Outcome<'a> {
             ending: job.ending(),
             duration: job.duration(),
             timeout: job.timeout,
-            streams: job.read(|captures| fit(captures, dialect, cap)),
+            streams: job.read(|captures| fit(captures, dialect, cap, job.is_saved)),
             may_be_job: true,
             id: None,
             missing: None,

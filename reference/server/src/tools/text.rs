@@ -39,7 +39,8 @@ pub fn whole(outcome: &Outcome, notes: &[String], is_tidy: bool) -> String {
         }
     }
     if outcome.id.is_some() && streams().all(|(_, stream)| stream.new == 0) {
-        text += "\nno new output";
+        let is_silent = streams().all(|(_, stream)| stream.total == 0);
+        text += if is_silent { "\nno output" } else { "\nno new output" };
     }
     text
 }

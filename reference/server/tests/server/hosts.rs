@@ -90,3 +90,42 @@ fn the_advice_in_the_tool_descriptions_keeps_a_process() {
     assert!(server.close().status.success());
     assert!(!detached.iter().any(|reader| reader.is_gone_within(Duration::ZERO)));
 }
+
+#[test]
+fn no_character_at_which_a_host_ends_a_line_is_sent_raw() {
+    let scratch = Scratch::new();
+    let (mut server, text) = (scratch.serve(""), "a\u{2028}b\u{2029}c\u{85}é");
+    server.send_shell(&format!("printf {text}"));
+    let line = server.next_line();
+    assert!(!line.contains(['\u{2028}', '\u{2029}', '\u{85}']), "{line}");
+    let reply: serde_json::Value = serde_json::from_str(&line).unwrap();
+    assert_eq!(reply["result"]["structuredContent"]["stdout"], text);
+}
+
+#[test]
+fn a_tilde_that_no_shell_expanded_is_the_home() {
+    let scratch = Scratch::new();
+    fs::create_dir(scratch.join("project")).unwrap();
+    for (given, folder) in [("~", "[scratch]\n"), ("~/project", "[scratch]/project\n")] {
+        let mut command = scratch.command(BINARY);
+        let mut server = Server::start(command.args(["--working-dir", given]).current_dir("/"));
+        assert_eq!(scratch.redact(&server.shell("pwd")), folder);
+    }
+}
+
+#[test]
+fn arguments_that_hosts_add_are_ignored_by_every_tool() {
+    let scratch = Scratch::new();
+    let mut server = scratch.serve("");
+    for (tool, mut arguments) in [
+        ("exec", json!({"cmd": "true"})),
+        ("run_command", json!({"command": ":"})),
+        ("job", json!({})),
+    ] {
+        arguments["wait_for_previous"] = true.into();
+        arguments["toolCallId"] = "call_1".into();
+        server.run(tool, arguments.clone());
+        arguments["wait_for_next"] = true.into();
+        assert_contains(&server.refusal(tool, arguments), "unknown argument wait_for_next");
+    }
+}

@@ -217,6 +217,22 @@ impl Server {
         result["stdout"].as_str().unwrap().into()
     }
 
+    /// The text half of a call that must have run.
+    #[track_caller]
+    pub fn text(&mut self, tool: &str, arguments: Value) -> String {
+        let result = self.call(tool, arguments);
+        assert_eq!(result["isError"], false, "{result}");
+        result["content"][0]["text"].as_str().unwrap().into()
+    }
+
+    /// The id of a command that is left running.
+    #[track_caller]
+    pub fn start_job(&mut self, command: &str) -> Value {
+        let mut result = self.run("run_command", json!({"command": command, "wait": "0s"}));
+        assert_eq!(result["running"], true, "{result}");
+        result["job"].take()
+    }
+
     /// The message of a call that must be an error.
     #[track_caller]
     pub fn refusal(&mut self, tool: &str, arguments: Value) -> String {

@@ -74,7 +74,8 @@ impl Output {
             _ if self.backlog.is_full() => return Ok(()),
             _ => None,
         };
-        let mut line = escape_line_breaks(serde_json::to_string(message)?).into_bytes();
+        // serde_json escapes byte by byte, which takes longer than the command took to write them.
+        let mut line = escape_line_breaks(sonic_rs::to_string(message)?).into_bytes();
         line.push(b'\n');
         // Results are cut to fit. This is for an error that echoes a huge method name or id.
         if line.len() > MAX_REPLY_BYTES {

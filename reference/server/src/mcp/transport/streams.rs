@@ -33,7 +33,12 @@ pub fn stdin() -> io::Result<Reader> {
 
 pub fn stdout() -> io::Result<Writer> {
     Ok(match classify(io::stdout().as_fd())? {
-        Stream::Pipe(file) => Box::new(pipe::Sender::from_file(file)?),
+        Stream::Pipe(file) => {
+            // A reply that fits is one write, where otherwise we and the host would take turns.
+            #[cfg(target_os = "linux")]
+            let _ = nix::fcntl::fcntl(&file, nix::fcntl::F_SETPIPE_SZ(1 << 20));
+            Box::new(pipe::Sender::from_file(file)?)
+        }
         Stream::Socket(socket) => Box::new(socket),
         Stream::Other => Box::new(tokio::io::stdout()),
     })
