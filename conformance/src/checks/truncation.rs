@@ -393,8 +393,7 @@ const LIMITS: Row = Row {
 fn limits(lab: &mut Lab) -> Checked {
     let limits = lab.tool().limits.clone();
     // Where the only cap is a launch setting, that setting is the declaration.
-    let is_set_at_launch = lab.cap_control() == Control::AtLaunch;
-    let default = if is_set_at_launch {
+    let default = if lab.cap_control() == Control::AtLaunch {
         lab.switch_cap(100_000)
     } else {
         limits.default_cap.filter(|_| !lab.target().mentions("max_output_bytes"))
@@ -402,7 +401,13 @@ fn limits(lab: &mut Lab) -> Checked {
     let ceiling =
         limits.max_cap.filter(|most| lab.tool().arguments.cap.is_some() && *most <= UNKNOWN_CAP);
     if default.is_none() && ceiling.is_none() {
-        return skip("no default cap or ceiling is declared");
+        // Beside an argument, a launch setting may be the default or the ceiling. Either bounds
+        // a call that gives no cap.
+        let Some(cap) = lab.switch_launch_cap(SMALL_CAP) else {
+            return skip("no default cap or ceiling is declared");
+        };
+        let (outcome, _) = flood(lab, Stream::Stdout, Pattern::ascii(cap * 4), None)?;
+        return within(&outcome, Stream::Stdout, cap);
     }
     // Each limit, what to ask for, and whether a refusal is a way of keeping to it.
     let trials = [

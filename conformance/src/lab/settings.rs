@@ -133,6 +133,14 @@ impl Lab<'_> {
         cap
     }
 
+    /// Launches with a cap of about `wanted`, if the launch takes one.
+    pub fn switch_launch_cap(&mut self, wanted: usize) -> Option<usize> {
+        let can_set = self.target().can_set("max_output_bytes");
+        let cap = cap_near(wanted, self.target(), self.tool()).filter(|_| can_set)?;
+        self.launcher.change_settings(|it| it.cap = Some(cap));
+        Some(cap)
+    }
+
     pub fn switch_era(&mut self, era: Era) {
         self.launcher.change_settings(|it| it.era = Some(era));
     }
