@@ -159,7 +159,9 @@ impl Engine {
     /// Sweeps that ask together share one listing, which is slow when we have many children.
     async fn orphans_of(&self, leader: Pid) -> io::Result<Vec<Pid>> {
         let listings_before = lock(&self.family).listings;
-        tokio::task::yield_now().await;
+        if self.sessions.len() > 1 {
+            tokio::task::yield_now().await;
+        }
         let mut family = lock(&self.family);
         if family.listings == listings_before {
             family.file_new_orphans(&self.children)?;

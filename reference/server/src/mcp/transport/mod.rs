@@ -105,9 +105,12 @@ impl Stdio {
         if json.is_empty() {
             return None;
         }
-        let id = id_in(json);
         // By way of a `Value`, whose strings rmcp borrows. From text it copies each seven times.
-        let value = serde_json::from_slice(json);
+        let value = serde_json::from_slice::<Value>(json);
+        let id = match &value {
+            Ok(value) => Envelope::deserialize(value).ok().map(|envelope| envelope.id),
+            Err(_) => id_in(json),
+        };
         drop(line);
         let admitted = match value.and_then(|value| message_in(&value)) {
             Ok(message) => lock(&self.ids).admit(message).map_err(String::from),
@@ -153,13 +156,14 @@ fn message_in(value: &Value) -> serde_json::Result<ClientJsonRpcMessage> {
     }
 }
 
-/// The id of a request, which may be invalid in any other way.
+/// A request, which may be invalid in any other way.
+#[derive(Deserialize)]
+struct Envelope {
+    id: RequestId,
+    #[serde(rename = "method")]
+    _method: serde::de::IgnoredAny,
+}
+
 fn id_in(json: &[u8]) -> Option<RequestId> {
-    #[derive(Deserialize)]
-    struct Envelope {
-        id: RequestId,
-        #[serde(rename = "method")]
-        _method: serde::de::IgnoredAny,
-    }
     serde_json::from_slice(json).ok().map(|Envelope { id, .. }| id)
 }
