@@ -43,7 +43,7 @@ async def start_tree(client: Client, seconds: int) -> Tree:
 
 async def check_calls(client: Client) -> None:
     listed = await client.list_tools()
-    assert [tool.name for tool in listed.tools] == ["exec", "run_command"]
+    assert [tool.name for tool in listed.tools] == ["exec", "run_command", "job"]
     echoed = await call(client, "exec", cmd="cat", stdin="héllo")
     assert (echoed["exit_code"], echoed["stdout"]) == (0, "héllo")
     failed = await call(client, "run_command", command="echo no >&2; exit 3")

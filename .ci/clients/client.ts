@@ -42,7 +42,7 @@ assert.equal(client.getNegotiatedProtocolVersion(), revision);
 const { tools } = await client.listTools();
 assert.deepEqual(
   tools.map((tool) => tool.name),
-  ["exec", "run_command"],
+  ["exec", "run_command", "job"],
 );
 
 const echoed = await call("exec", { cmd: "cat", stdin: "héllo" });
