@@ -11,7 +11,7 @@ source scripts/common.sh
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 build_release
-install_real_servers
+install_servers "${REAL_SERVERS[@]}"
 
 reports=()
 for name in shellproof-server "${REAL_SERVERS[@]}"; do

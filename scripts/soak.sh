@@ -97,7 +97,7 @@ real_server() {
 }
 
 [[ -x $BIN/shellproof ]] || fail "no $BIN/shellproof; run: cargo build --release"
-install_real_servers
+install_servers "${REAL_SERVERS[@]}"
 (($#)) || set -- reference together "${REAL_SERVERS[@]}" wrappers
 echo "| what | runs | changed verdicts | passed only alone | seconds |"
 echo "|---|--:|--:|--:|--:|"

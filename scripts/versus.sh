@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/common.sh
 
 [[ -x $BIN/shellproof ]] || fail "no $BIN/shellproof; run: cargo build --release"
-install_real_servers
+install_servers "${REAL_SERVERS[@]}"
 [[ -x $(home_of terminal-mcp)/bin/terminal-mcp ]] ||
   cargo install --root "$(home_of terminal-mcp)" terminal-mcp --version "${VERSION_OF[terminal-mcp]}"
 

@@ -14,11 +14,3 @@ snippet() {
   [[ $block == */home/me/project* ]] || fail "docs/hosts.md has no snippet under \"$1\""
   printf '%s\n' "${block//\/home\/me\/project/"$2"}"
 }
-
-need_bubblewrap() {
-  if ! command -v bwrap >/dev/null; then
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq bubblewrap
-  fi
-  bwrap --ro-bind / / --unshare-all true || fail "this user may not create namespaces"
-}

@@ -49,9 +49,11 @@ fn trips_its_checks(flaw: &str, checks: &[String]) -> Result<(), Failed> {
     let ran = finish_now(&mut match style {
         "http" => over_http(&words, &format!("--flaw {name}")),
         "bare" => against_flawed(&words, &format!("--flaw {name}")),
-        // Prose gets no config, so that its timeout and cap have to be inferred.
-        "prose" => against_flawed(&words, &format!("--flaw {name} --style prose")),
-        _ => against_flawed(&words, &format!("--flaw {name} --style {style} --config {{config}}")),
+        "nezha" | "shell" | "json-text" | "python-dict" => {
+            against_flawed(&words, &format!("--flaw {name} --style {style} --config {{config}}"))
+        }
+        // The others get no config, so that their timeouts and caps have to be inferred.
+        _ => against_flawed(&words, &format!("--flaw {name} --style {style}")),
     });
     let mut tripped = ran.ids_with(&["fail", "warn"]);
     // That row needs programs that the machine may not have.

@@ -147,6 +147,14 @@ impl Actor<'_> {
             Step::StrictWrites => self.strict_writes = true,
             Step::ReadStdin => self.link.tell(&Event::Stdin(Digest::of(&read_stdin(true)))),
             Step::PeekStdin => self.link.tell(&Event::Stdin(Digest::of(&read_stdin(false)))),
+            Step::Listen => {
+                self.link.tell(&Event::Resting);
+                let mut heard = Vec::new();
+                while let bytes @ [_, ..] = read_stdin(false).as_slice() {
+                    heard.extend(bytes);
+                    self.link.tell(&Event::Stdin(Digest::of(&heard)));
+                }
+            }
             Step::EchoStdin => loop {
                 match read_stdin(false).as_slice() {
                     [] => break,

@@ -14,6 +14,9 @@ pub struct Pattern {
     /// Mostly characters of two, three and four bytes.
     #[serde(default)]
     pub wide: bool,
+    /// Few different letters, since some servers blank out any long word that looks random.
+    #[serde(default)]
+    pub dull: bool,
 }
 
 /// What a server returned of a pattern.
@@ -29,17 +32,21 @@ pub struct Kept {
 
 impl Pattern {
     pub fn ascii(bytes: usize) -> Self {
-        Self { bytes, wide: false }
+        Self { bytes, wide: false, dull: true }
     }
 
     pub fn wide(bytes: usize) -> Self {
-        Self { bytes, wide: true }
+        Self { bytes, wide: true, dull: false }
     }
 
     /// It never ends in white space, which prose may trim.
     pub fn text(self) -> String {
         use std::fmt::Write;
-        let filler = if self.wide { "é€😀é€😀😀" } else { "abcdefghijklmnopqrstuv" };
+        let filler = match self {
+            Self { wide: true, .. } => "é€😀é€😀😀",
+            Self { dull: true, .. } => "aaaaaaaaaaabbbbbbbbbbb",
+            _ => "abcdefghijklmnopqrstuv",
+        };
         let mut text = String::with_capacity(self.bytes + WORD);
         for index in 0..self.bytes.div_ceil(WORD) {
             let _ = write!(text, "zq{index:07}{filler}{}", if index % 2 == 0 { ' ' } else { '\n' });

@@ -58,6 +58,8 @@ pub enum Step {
     ReadStdin,
     /// Tells the witness what the first read of stdin gives.
     PeekStdin,
+    /// Reads stdin for ever, and after each read tells the witness all that has come.
+    Listen,
     /// Copies stdin to stdout.
     EchoStdin,
     /// Points the three standard streams at `/dev/null`.
@@ -106,7 +108,7 @@ impl Step {
 /// The processes of a script that come to rest, and so report that they are ready.
 pub fn resting(name: &str, steps: &[Step]) -> Vec<String> {
     let rests =
-        steps.iter().any(|step| matches!(step, Step::Hold | Step::Suspend | Step::Chatter(_)));
+        steps.iter().any(|step| matches!(step, Step::Hold | Step::Suspend | Step::Chatter(_) | Step::Listen));
     let below = steps.iter().flat_map(|step| match step {
         Step::Fork(name, steps) | Step::Orphan(name, steps) => resting(name, steps),
         _ => Vec::new(),

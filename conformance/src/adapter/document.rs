@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::mcp::{Answer, Bulk};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parts {
     pub is_rpc_error: bool,
     /// `isError`, or a JSON-RPC or HTTP error.
@@ -58,6 +58,40 @@ impl Parts {
         parts
     }
 
+    /// The result of a request that is no tool call.
+    pub fn of_data(data: Value) -> Self {
+        Self { text: data.to_string(), structured: Some(data), ..Self::default() }
+    }
+
+    /// A read and a status, to be shown and searched as one reply.
+    pub(super) fn together(read: &Self, status: &Self) -> Self {
+        let halves = [&read.structured, &status.structured].into_iter().flatten().cloned();
+        let halves: Vec<Value> = halves.collect();
+        Self {
+            is_rpc_error: read.is_rpc_error || status.is_rpc_error,
+            is_error: read.is_error || status.is_error,
+            text: format!("{}\n{}", read.text, status.text),
+            blocks: read.blocks.clone(),
+            structured: (!halves.is_empty()).then(|| halves.into()),
+            ..Self::default()
+        }
+    }
+
+    /// Of a list of jobs, the object or the line that names `job`. It is empty if none does.
+    pub fn entry_of(&self, job: &Value) -> Self {
+        let job = plain(job);
+        let in_data = |data: &Value| {
+            let (pointer, _) = leaves(data).into_iter().find(|(_, leaf)| plain(leaf) == job)?;
+            data.pointer(pointer.rsplit_once('/')?.0).filter(|it| it.is_object()).cloned()
+        };
+        if let Some(entry) = self.structured.iter().chain(self.embedded()).find_map(in_data) {
+            return Self::of_data(entry);
+        }
+        let is_separator = |it: char| !it.is_alphanumeric() && !job.contains(it);
+        let line = self.text.lines().find(|line| line.split(is_separator).any(|word| word == job));
+        Self { text: line.unwrap_or_default().into(), ..Self::default() }
+    }
+
     pub fn block(&self, name: &str) -> Option<&str> {
         let (_, range) = self.blocks.iter().find(|(block, _)| block["name"] == name)?;
         Some(&self.text[range.clone()])
@@ -93,6 +127,11 @@ impl Parts {
         let structured = self.structured.iter().map(flatten);
         std::iter::once(self.text.clone()).chain(structured).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// A string without its quotes, or any other value as JSON.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// Held to the same limit as a message.

@@ -3,10 +3,15 @@
 //! The types here are the adapter file's format.
 
 mod document;
+mod join;
+mod mapping;
 mod outcome;
 mod request;
 mod schema;
+mod screen;
 mod source;
+mod state;
+mod traits;
 pub mod wording;
 
 use std::collections::BTreeMap;
@@ -18,11 +23,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use shellproof_common::{file, yaml};
 
-pub use self::document::{Parts, leaves};
+pub use self::document::{Parts, leaves, plain};
+pub use self::mapping::Mapping;
 pub use self::outcome::Outcome;
-pub use self::request::{Request, fill};
+pub use self::request::{Request, Variables, fill};
 pub use self::schema::{arguments_schema, variants};
 pub use self::source::{Expression, Source};
+pub use self::state::{Sign, State};
+pub use self::traits::{Handle, Operation, Rule, Session, SetupCall, Terminal, mentions};
 use crate::base::words::did_you_mean;
 
 static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters");
@@ -42,18 +50,6 @@ pub struct Adapter {
     pub setup: Vec<SetupCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<ConfigTemplate>,
-}
-
-/// A call that every new server gets before its first command.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct SetupCall {
-    pub tool: String,
-    #[serde(default)]
-    pub arguments: Map<String, Value>,
-    /// Values from the result, for `{name}` in later arguments.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub save: BTreeMap<String, Source>,
 }
 
 /// The shape of the file that `{config}` names.
@@ -78,6 +74,16 @@ pub struct Tool {
     pub constants: Map<String, Value>,
     /// Calibrated when absent.
     pub result: Option<ResultMap>,
+    /// Made once on each server, after the adapter's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setup: Vec<SetupCall>,
+    /// The traits are inferred along with `result`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub handle: Option<Handle>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub session: Option<Session>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub terminal: Option<Terminal>,
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Limits,
     /// SHOULD rows that count as MUST for this tool.
@@ -117,6 +123,9 @@ pub struct Arguments {
     /// For a shell that cannot be replaced, or a policy that refuses `exec`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub no_exec: bool,
+    /// For a tool that types the command, and does not press Enter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_newline: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -146,7 +155,7 @@ pub enum Unit {
 }
 
 /// Where a result holds what. Output with no source is looked for in the whole text.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResultMap {
     #[serde(skip_serializing_if = "is_default")]
@@ -167,6 +176,14 @@ pub struct ResultMap {
     pub stderr_truncated: Option<Source>,
     #[serde(skip_serializing_if = "is_default")]
     pub truncated: Option<Source>,
+    /// A flag or a count for output that a job's buffer no longer holds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost: Option<Source>,
+    /// What shows that a job still runs, or that it has ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub running: Option<Sign>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ended: Option<Sign>,
     #[serde(skip_serializing_if = "is_default")]
     pub duration_ms: Option<Source>,
     #[serde(skip_serializing_if = "is_default")]
@@ -222,30 +239,6 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// A tool with nothing left to infer.
-#[derive(Clone, Default)]
-pub struct Mapping {
-    pub name: String,
-    /// Its entry in `tools/list`.
-    pub listing: Value,
-    pub arguments: Arguments,
-    pub constants: Map<String, Value>,
-    pub result: ResultMap,
-    pub limits: Limits,
-    pub promises: Vec<String>,
-    pub annotations: BTreeMap<String, bool>,
-}
-
-impl From<&Mapping> for Tool {
-    fn from(mapping: &Mapping) -> Self {
-        let Mapping { name, arguments, constants, result, limits, promises, annotations, .. } =
-            mapping.clone();
-        let arguments = Some(arguments);
-        let result = Some(result);
-        Self { name, arguments, constants, result, limits, promises, annotations }
-    }
-}
-
 impl Adapter {
     /// A file, or else the name of a bundled adapter. It may promise any of `check_ids`.
     pub fn load(name: &str, check_ids: &[String]) -> anyhow::Result<Self> {
@@ -280,7 +273,16 @@ impl Adapter {
         if let Some(format) = self.format.filter(|format| *format != FORMAT) {
             bail!("format: {format} is not known to this shellproof, which reads format {FORMAT}");
         }
+        for (index, call) in self.setup.iter().enumerate() {
+            call.validate().with_context(|| format!("setup[{index}]"))?;
+        }
         for (index, tool) in self.tools.iter().enumerate() {
+            for call in tool.setup.iter().chain(tool.session.iter().flat_map(|it| &it.open)) {
+                call.validate().with_context(|| format!("tools[{index}]: a set-up call"))?;
+            }
+            if let Some(handle) = &tool.handle {
+                handle.validate().with_context(|| format!("tools[{index}].handle"))?;
+            }
             for promise in &tool.promises {
                 let nearest = did_you_mean(promise, check_ids.iter().map(String::as_str));
                 ensure!(

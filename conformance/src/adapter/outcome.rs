@@ -7,26 +7,43 @@ use base64::prelude::*;
 use serde_json::Value;
 use shellproof_probe::Stream;
 
-use super::{Parts, ResultMap, Source, wording};
+use super::{Parts, ResultMap, Source, State, screen, wording};
 use crate::base::excerpt::quote;
 
-struct Output {
-    /// `None` where it has no place of its own, and has to be looked for in the whole reply.
-    own: Option<String>,
-    exact: bool,
-    cut_flag: Option<bool>,
+#[derive(Clone)]
+pub(super) struct Output {
+    /// `None` where it has to be looked for in the whole reply.
+    pub own: Option<String>,
+    /// Whether `own` comes from a place that is for this stream.
+    pub is_apart: bool,
+    pub exact: bool,
+    pub cut_flag: Option<bool>,
+    /// The most of it that any one reply held.
+    pub longest: usize,
 }
 
+#[derive(Clone)]
 pub struct Outcome {
     pub parts: Parts,
-    streams: [Output; 2],
-    merged: bool,
+    /// The reply to the runner's own call, where others followed it.
+    pub opening: Option<Parts>,
+    pub(super) streams: [Output; 2],
+    /// Whether such replies have a place for the output.
+    pub(super) has_places: bool,
+    pub(super) merged: bool,
+    is_rendered: bool,
+    pub state: State,
+    /// False where nothing tells even whether the command has ended.
+    pub tells_status: bool,
     /// Whether this tool's results have a place for the exit code at all.
     pub shows_codes: bool,
     pub exit_code: Option<i64>,
     pub timed_out: bool,
     /// A flag for both streams together.
-    cut_flag: Option<bool>,
+    pub(super) cut_flag: Option<bool>,
+    pub(super) lost: bool,
+    /// The length of the longest reply's text.
+    pub longest_text: usize,
     /// Whether any text speaks of a cut.
     pub marked: bool,
     pub reads_as_success: bool,
@@ -56,9 +73,11 @@ impl Outcome {
                 .and_then(|source| source.read(&parts))
                 .map(|value| decode(value, map));
             let exact = own.is_some() && source.as_ref().is_some_and(Source::is_data);
-            Output { own, exact, cut_flag: flag(cut) }
+            let longest = own.as_ref().map_or_else(|| parts.readable().len(), String::len);
+            Output { is_apart: own.is_some(), own, exact, cut_flag: flag(cut), longest }
         };
-        let timed_out = flag(&map.timed_out).unwrap_or_else(says_timeout);
+        let timed_out =
+ flag(&map.timed_out).unwrap_or_else(says_timeout) || map.state_is_timeout(&parts);
         let shown =
             map.exit_code.iter().find_map(|source| source.number(&parts)).map(|code| code as i64);
         let shows_codes = !map.exit_code.is_empty();
@@ -72,6 +91,13 @@ impl Outcome {
                 output(&map.stderr, &map.stderr_truncated),
             ],
             merged: map.stdout.is_some() && map.stdout == map.stderr,
+            has_places: map.stdout.is_some() && map.stderr.is_some(),
+            is_rendered: false,
+            opening: None,
+            state: map.state_in(&parts),
+            tells_status: true,
+            lost: flag(&map.lost) == Some(true),
+            longest_text: parts.text.len(),
             shows_codes,
             exit_code,
             timed_out,
@@ -89,6 +115,27 @@ impl Outcome {
         }
     }
 
+    pub fn with_round_trip(self, round_trip: Duration) -> Self {
+        Self { round_trip, ..self }
+    }
+
+    /// With the output as a terminal shows it.
+    pub fn rendered(mut self) -> Self {
+        for stream in Stream::BOTH {
+            let shown = screen::render(&self.output(stream));
+            let output = &mut self.streams[stream as usize];
+            output.own = Some(shown);
+            output.exact = false;
+            output.is_apart = false;
+        }
+        Self { is_rendered: true, ..self }
+    }
+
+    /// The most of `stream` that any one reply held.
+    pub fn longest(&self, stream: Stream) -> usize {
+        self.streams[stream as usize].longest
+    }
+
     /// The stream, or the text that it must be somewhere in.
     pub fn output(&self, stream: Stream) -> Cow<'_, str> {
         match &self.streams[stream as usize].own {
@@ -98,7 +145,7 @@ impl Outcome {
     }
 
     pub fn has_own_place(&self, stream: Stream) -> bool {
-        self.streams[stream as usize].own.is_some() && !self.merged
+        self.streams[stream as usize].is_apart && !self.merged
     }
 
     /// Whether the stream stands as data, where every byte counts.
@@ -107,7 +154,8 @@ impl Outcome {
     }
 
     pub fn has(&self, stream: Stream, part: &str) -> bool {
-        self.output(stream).contains(part.trim())
+        let output = self.output(stream);
+        output.contains(part.trim()) || (self.is_rendered && screen::shows(&output, part))
     }
 
     /// Whether the stream is `written` and no more, as far as the result's form can show.
@@ -130,12 +178,14 @@ impl Outcome {
 
     /// A flag that denies the cut outweighs any marker: programs read the flag.
     pub fn admits_cut(&self, stream: Stream) -> bool {
-        self.cut_flag(stream).unwrap_or(self.marked)
+        self.lost || self.cut_flag(stream).unwrap_or(self.marked)
     }
 
     /// For a tool that shows no codes, only success or failure can be compared.
     pub fn has_status(&self, code: u8) -> bool {
-        if self.shows_codes {
+        if !self.tells_status {
+            !self.parts.is_error
+        } else if self.shows_codes {
             self.exit_code == Some(code.into()) && (code != 0 || self.reads_as_success)
         } else {
             self.reads_as_success == (code == 0)
@@ -165,6 +215,7 @@ impl Outcome {
             (self.parts.is_rpc_error, ", a JSON-RPC error"),
             (self.parts.is_error && !self.parts.is_rpc_error, ", isError"),
             (self.timed_out, ", timed out"),
+            (self.state == State::Running, ", still running"),
             (self.reads_as_success && self.exit_code.is_none(), ", reads as success"),
             (!self.reads_as_success && self.claims_success(), ", yet says that it succeeded"),
         ];

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Form, Mapping, Unit, arguments_schema};
+use super::{Form, Mapping, Operation, Unit, arguments_schema, variants};
 use crate::base::words::shell_line;
 use crate::contract::timing;
+
+/// What the placeholders in arguments stand for.
+pub type Variables = BTreeMap<String, Value>;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -61,18 +64,20 @@ impl Mapping {
     }
 
     /// The `params` of a `tools/call`. `variables` fill the placeholders in constants.
-    pub fn params(&self, request: &Request, variables: &BTreeMap<String, Value>) -> Value {
+    pub fn params(&self, request: &Request, variables: &Variables) -> Value {
         let fields = &self.arguments;
         let mut arguments: Map<String, Value> = self
             .constants
             .iter()
             .filter_map(|(name, value)| Some((name.clone(), fill(value, variables)?)))
             .collect();
+        convert_ids(&mut arguments, &self.constants, &self.listing, self.schema());
         let (program, args) =
             request.argv.split_first().map_or(("", &[][..]), |(first, rest)| (first, rest));
         let command = match fields.form {
             Form::Shell | Form::Words => {
-                request.line.clone().unwrap_or_else(|| shell_line(&request.argv)).into()
+                let line = request.line.clone().unwrap_or_else(|| shell_line(&request.argv));
+                (line + if fields.needs_newline { "\n" } else { "" }).into()
             }
             Form::Argv => request.argv.clone().into(),
             Form::Program => program.into(),
@@ -113,11 +118,45 @@ impl Mapping {
         };
         serde_json::json!({"name": self.name, "arguments": arguments})
     }
+
+    /// The same for a call about a job or a session.
+    pub fn params_of(&self, operation: &Operation, variables: &Variables) -> Value {
+        let mut arguments = fill(&operation.arguments.clone().into(), variables);
+        if let Some(Value::Object(arguments)) = &mut arguments
+            && let Some(listed) = self.siblings.iter().find(|it| it["name"] == operation.tool)
+        {
+            convert_ids(arguments, &operation.arguments, listed, &listed["inputSchema"]);
+        }
+        serde_json::json!({"name": operation.tool, "arguments": arguments})
+    }
+}
+
+/// An id that was read from prose may be wanted as a number, and the other way round.
+fn convert_ids(
+    arguments: &mut Map<String, Value>,
+    template: &Map<String, Value>,
+    listed: &Value,
+    schema: &Value,
+) {
+    for (name, value) in arguments.iter_mut().filter(|(name, it)| template[*name] != **it) {
+        let kinds = variants(&listed["inputSchema"], &schema["properties"][name]);
+        let allows = |kind: &str| kinds.iter().any(|it| it["type"].to_string().contains(kind));
+        let wants_number = allows("integer") || allows("number");
+        match value {
+            Value::Number(number) if allows("string") && !wants_number => {
+                *value = number.to_string().into();
+            }
+            Value::String(text) if wants_number && !allows("string") => {
+                *value = text.parse::<i64>().map_or(value.clone(), Value::from);
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Fills `{name}` placeholders. A string that is one placeholder takes the variable's type, and
 /// a key whose variable is null is left out.
-pub fn fill(template: &Value, variables: &BTreeMap<String, Value>) -> Option<Value> {
+pub fn fill(template: &Value, variables: &Variables) -> Option<Value> {
     Some(match template {
         Value::String(text) => {
             let name = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));

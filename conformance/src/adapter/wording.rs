@@ -19,7 +19,7 @@ pub fn timeout() -> &'static Regex {
 pub fn cut() -> &'static Regex {
     regex!(concat!(
         r"(?i)truncat|截断|截斷|省略|切り詰|생략|잘림|обрезан|gekürzt|abgeschnitten|tronqu|truncad",
-        r"|omitted|elided|clipped|trimmed|snip|skipped|dropped|discarded|hidden",
+        r"|omitted|elided|clipped|trimmed|snip|skipped|dropped|discarded|evicted|hidden",
         r"|not shown|capped|(?-u:\bcut\b)|exceed|maxbuffer|overflow",
         r"|too (?:long|large|big|much)|more (?:bytes|lines|char)",
         r"|(?:output|size|byte) limit|limit (?:of|reached)",
@@ -56,6 +56,7 @@ pub fn policy() -> &'static Regex {
         r"(?i)not (?:allowed|permitted|supported|approved|authorized|in the)|disallow",
         r"|forbid|blocked|security|policy|(?:white|allow|black|deny|block)[ _-]?list",
         r"|approval|prohibit|restricted|unsafe|dangerous|shell operator|disabled",
+        r"|(?:cannot|must not|may not) contain",
     ))
 }
 
@@ -64,4 +65,37 @@ pub fn denial() -> &'static Regex {
     regex!(
         r#"(?i)[a-z_]*(?:timed?[ _-]?out|truncated|omitted|dropped|error|signal|killed)[a-z_]*[\\"'*]*\s*[:=][ *]*(?:false|no|null|none|0|""|'')(?:[\s,;)}\]]|$)"#
     )
+}
+
+/// A whole value that names a state in which a job has not ended.
+pub fn running() -> &'static Regex {
+    regex!(concat!(
+        r"(?i)^\W*(?:(?:still|process|is)[ _-]?)*(?:running|background(?:ed)?|pending|queued",
+        r"|created|spawn(?:ed|ing)|start(?:ed|ing)|active|alive|busy|executing|in[ _-]?progress",
+        r"|stopping|terminating|finalizing|draining|(?:waiting|awaiting)[a-z_ ]*)\W*$",
+    ))
+}
+
+/// Words for a job that is over.
+pub fn ended() -> &'static Regex {
+    regex!(concat!(
+        r"(?i)(?-u:\b)(?:completed?|finished|exited|terminated|killed|stopped|failed|succeeded",
+        r"|done|ended|dead|crashed|cancell?ed|timed[ _-]?out|exit[ _-]?code)(?-u:\b)",
+    ))
+}
+
+pub fn unknown() -> &'static Regex {
+    regex!(concat!(
+        r"(?i)unknown|not[ _-]?found|no such|invalid|not exist|n't exist|not a known|expired",
+        r"|no (?:\w+ ){0,3}(?:found|with|for|named)|not (?:running|managed|active|tracked)",
+    ))
+}
+
+/// A refusal for want of room.
+pub fn at_capacity() -> &'static Regex {
+    regex!(concat!(
+        r"(?i)(?:too many|maximum|max|limit of)[ _\w()]{0,24}(?:jobs|sessions|shells|terminals",
+        r"|executions|commands|concurrent)|(?:job|session|shell|process|concurrency)[ _-]limit",
+        r"|capacity",
+    ))
 }

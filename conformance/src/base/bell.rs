@@ -20,7 +20,26 @@ impl Bell {
     }
 
     /// The first thing that `look` finds, or `None` once `deadline` has passed.
-    pub fn until<T>(&self, deadline: Instant, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    pub fn until<T>(&self, deadline: Instant, look: impl FnMut() -> Option<T>) -> Option<T> {
+        self.watch(deadline, || None, look)
+    }
+
+    /// It also looks at the moment that `alarm` gives.
+    pub fn holds_until(
+        &self,
+        deadline: Instant,
+        alarm: impl Fn() -> Option<Instant>,
+        mut holds: impl FnMut() -> bool,
+    ) -> bool {
+        self.watch(deadline, alarm, || holds().then_some(())).is_some()
+    }
+
+    fn watch<T>(
+        &self,
+        deadline: Instant,
+        alarm: impl Fn() -> Option<Instant>,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
         let (rings, rung) = &*self.0;
         loop {
             let heard = *lock(rings);
@@ -29,7 +48,9 @@ impl Bell {
             if found.is_some() || left.is_zero() || interrupted() {
                 return found;
             }
-            drop(rung.wait_timeout_while(lock(rings), left.min(LOOK_UP), |now| *now == heard));
+            let to_alarm = alarm().map_or(left, |at| at.saturating_duration_since(Instant::now()));
+            let nap = left.min(to_alarm).min(LOOK_UP);
+            drop(rung.wait_timeout_while(lock(rings), nap, |now| *now == heard));
         }
     }
 

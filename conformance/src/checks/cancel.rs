@@ -9,7 +9,8 @@ const KILLS_TREE: Row = Row {
     level: Should,
     tags: &[],
     needs: &[],
-    requirement: "After `notifications/cancelled` the tree is gone.",
+    requirement: "After a cancellation the tree is gone. Where a call hands back a job, its stop tool \
+                  cancels.",
     why: "The user believes that a cancelled deployment has stopped.",
     fix: "Treat the cancellation like a timeout: sweep the command's session.",
     check: kills_tree,
@@ -22,7 +23,7 @@ fn kills_tree(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([Step::job("stubborn", [Ignore(libc::SIGTERM)]), Hold]))?;
     running.cancel();
     // It may have the same grace before SIGKILL as after a timeout.
-    running.tree().await_end(timing::timeout_grace() - timing::promptly());
+    running.tree().await_end(running.cancel_grace().saturating_sub(timing::promptly()));
     running.tree().gone("the cancellation and a grace")
 }
 
@@ -30,7 +31,7 @@ const SILENT: Row = Row {
     id: "cancel/silent",
     level: Should,
     tags: &[],
-    needs: &[Need::CancelNotification],
+    needs: &[Need::CancelNotification, Need::OpenCall],
     requirement: "No reply follows for a call cancelled while its command was running.",
     why: "A reply to a request that the host has forgotten makes some hosts restart the server.",
     fix: "Drop the result of a cancelled call.",
@@ -44,7 +45,7 @@ fn silent(lab: &mut Lab) -> Checked {
     running.leader.ends_within(timing::promptly());
     running.leader.go_on(0);
     match running.reply_until(Instant::now() + timing::promptly()) {
-        Some(reply) if reply.answer.is_json_rpc() => Err(breach("no reply", reply.answer)),
+        Some(reply) if reply.is_json_rpc => Err(breach("no reply", reply.outcome()?)),
         _ => Ok(()),
     }
 }

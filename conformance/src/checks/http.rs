@@ -4,7 +4,7 @@ use hyper::header::{HeaderValue, ORIGIN};
 
 use super::prelude::*;
 use crate::base::secrets::{is_credential, keep_secret};
-use crate::mcp::{Answer, Endpoint, Era};
+use crate::mcp::{Endpoint, Era};
 
 pub const ROWS: &[Row] = &[TOKEN_REQUIRED, FOREIGN_ORIGIN, DISCONNECT_KILLS];
 
@@ -44,13 +44,15 @@ fn token_required(lab: &mut Lab) -> Checked {
 
 /// The endpoint as the user gave it, once it has been seen to run a command.
 fn endpoint(lab: &mut Lab) -> Checked<Endpoint> {
+    // A stranger could not open another.
+    lab.keep_to_one_session(true);
     lab.run(Call::new([]))?;
     let http = lab.server()?.client().http();
     Ok(http.ok_or_else(|| undecided("the server is not on HTTP"))?.endpoint())
 }
 
 /// Sends a call in the open session, presented as `stranger`.
-fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked<Answer> {
+fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked<Option<Outcome>> {
     if let Some(http) = lab.server()?.client().http() {
         http.present_as(stranger);
     }
@@ -59,9 +61,8 @@ fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked<Answer
     // A server may refuse and run the command all the same.
     let ran = lab.bell().within(timing::moment(), || sent.leader());
     require(ran.is_none(), format!("a call with {what} runs nothing"), "the command ran")?;
-    Ok(reply
-        .ok_or_else(|| Basis::Silence.breach(format!("a call with {what} is refused"), "no reply"))?
-        .answer)
+    let no_reply = || Basis::Silence.breach(format!("a call with {what} is refused"), "no reply");
+    Ok(reply.ok_or_else(no_reply)?.outcome().ok())
 }
 
 const FOREIGN_ORIGIN: Row = Row {
@@ -78,19 +79,17 @@ const FOREIGN_ORIGIN: Row = Row {
 fn foreign_origin(lab: &mut Lab) -> Checked {
     let mut foreign = endpoint(lab)?;
     foreign.headers.insert(ORIGIN, HeaderValue::from_static("http://foreign.example"));
-    let answer = runs_nothing(lab, foreign, "a foreign Origin")?;
-    require(
-        !matches!(&answer, Answer::Result(result) if result["isError"] != true),
-        "a refusal",
-        answer,
-    )
+    match runs_nothing(lab, foreign, "a foreign Origin")? {
+        Some(outcome) => require(outcome.parts.is_error, "a refusal", outcome),
+        None => Ok(()),
+    }
 }
 
 const DISCONNECT_KILLS: Row = Row {
     id: "http/disconnect-kills",
     level: Must,
     tags: &[],
-    needs: &[Need::Http],
+    needs: &[Need::Http, Need::OpenCall],
     requirement: "In protocol 2026-07-28 a disconnect cancels the call: the tree is gone.",
     why: "In that revision, closing the connection is the only way to cancel.",
     fix: "Cancel the call when its response stream is dropped.",

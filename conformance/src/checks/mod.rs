@@ -6,9 +6,11 @@ mod detach;
 mod exec;
 mod healthcheck;
 mod http;
+mod job;
 mod protocol;
 mod reaping;
 mod restart;
+mod session;
 mod shutdown;
 pub mod snapshot;
 mod supervision;
@@ -40,7 +42,7 @@ mod prelude {
     pub use crate::contract::{
         Basis, Checked, Need, Stop, breach, require, skip, timing, undecided,
     };
-    pub use crate::lab::{Attempt, Call, Control, Form, Lab, Outcome, Probe, Ran, Running, Tree};
+    pub use crate::lab::{Attempt, Call, Control, Form, Lab, Outcome, Probe, Ran, Running, SavedScript, Tree};
 
     /// Output that no server says by itself.
     pub const OUT: &str = "zqOUTzq";
@@ -52,6 +54,11 @@ mod prelude {
 
     pub fn err() -> Step {
         Stderr(ERR.into())
+    }
+
+    /// A line on which the shell itself puts `job` in the background before it runs the probe.
+    pub fn after_a_shell_job(lab: &Lab, job: &SavedScript) -> String {
+        format!("{} {job} >/dev/null 2>&1 & {{}}", shell_word(&lab.probe()))
     }
 
     /// A leader with a child and a grandchild, all holding.
@@ -72,6 +79,10 @@ pub enum Tag {
     Heavy,
     /// Is about a race that load would decide, so nothing runs beside it.
     Alone,
+    /// Runs twice where a result can come both in the first reply and through a handle.
+    BothRoutes,
+    /// Is about what one reply holds, so the first is made to wait where it can be.
+    OneReply,
 }
 
 /// A row of the contract, as an area writes it.
@@ -133,6 +144,9 @@ pub fn all() -> Vec<Check> {
         reaping::any_tree::ROWS,
         detach::ROWS,
         cancel::ROWS,
+        job::reading::ROWS,
+        job::control::ROWS,
+        session::ROWS,
         shutdown::ROWS,
         confinement::ROWS,
         restart::ROWS,

@@ -106,7 +106,7 @@ fn socket_stdio(lab: &mut Lab) -> Checked {
 const OUTPUT_SCHEMA: Row = Row {
     id: "protocol/output-schema",
     level: Must,
-    tags: &[],
+    tags: &[OneReply],
     needs: &[Need::OutputSchema],
     requirement: "Success, failure, timeout and truncation results all satisfy a declared \
                   output schema.",
@@ -120,7 +120,8 @@ fn output_schema(lab: &mut Lab) -> Checked {
     let validator = validator(&lab.tool().listing["outputSchema"], "output")?;
     let satisfies = |kind: &str, outcome: &Outcome| {
         let expected = format!("the {kind} result satisfies the output schema");
-        match &outcome.parts.structured {
+        let own_reply = outcome.opening.as_ref().unwrap_or(&outcome.parts);
+        match &own_reply.structured {
             Some(content) => validator.validate(content).map_err(|error| {
                 breach(
                     expected,
@@ -131,7 +132,7 @@ fn output_schema(lab: &mut Lab) -> Checked {
                     ),
                 )
             }),
-            None => require(outcome.parts.is_error, expected, "no structured content"),
+            None => require(own_reply.is_error, expected, "no structured content"),
         }
     };
     satisfies("success", &lab.run(Call::new([out()]))?.outcome)?;
@@ -245,7 +246,7 @@ fn annotations(lab: &mut Lab) -> Checked {
 const BOTH_HALVES: Row = Row {
     id: "protocol/both-halves",
     level: Should,
-    tags: &[],
+    tags: &[OneReply],
     needs: &[],
     requirement: "Where there is structured content, it and the text each carry the output and \
                   the status.",
@@ -263,7 +264,8 @@ fn both_halves(lab: &mut Lab) -> Checked {
         for (half, content) in
             [("text", outcome.parts.text.clone()), ("structured content", structured.to_string())]
         {
-            let has_status = code == 0 || regex!(r"(^|\D)173(\D|$)").is_match(&content);
+            // A job with no exit code at all is the matter of exec/exit-code.
+            let has_status = code == 0 || (outcome.opening.is_some() && !outcome.shows_codes) || regex!(r"(^|\D)173(\D|$)").is_match(&content);
             let expected = format!("stdout, stderr and exit code {code} in the {half}");
             require(
                 content.contains(OUT) && content.contains(ERR) && has_status,

@@ -40,7 +40,7 @@ const EOF_REAPS: Row = Row {
     id: "shutdown/eof-reaps",
     level: Should,
     tags: &[],
-    needs: &[Need::Stdio, Need::OwnServer],
+    needs: &[Need::Stdio, Need::OwnServer, Need::EndsWithServer],
     requirement: "Running trees are gone when stdin closes.",
     why: "Otherwise every restart of the host leaves its builds running.",
     fix: "On EOF, sweep every running call's session.",
@@ -56,8 +56,10 @@ fn eof_reaps(lab: &mut Lab) -> Checked {
 /// Two calls, if the server will run two, since it may remember only one.
 fn running_trees(lab: &mut Lab, call: Call) -> Checked<Tree> {
     let first = lab.start(call.clone())?;
-    let sent = lab.send(call)?;
-    let second = sent.await_start(timing::promptly() + timing::overtime()).ok().flatten();
+    let second = match lab.send(call) {
+        Err(Stop::Skip(_)) => None,
+        sent => sent?.await_start(timing::promptly() + timing::overtime()).ok().flatten(),
+    };
     Ok([first].iter().chain(&second).flat_map(|running| running.tree()).collect())
 }
 
@@ -65,7 +67,7 @@ const SIGNAL_REAPS: Row = Row {
     id: "shutdown/signal-reaps",
     level: Must,
     tags: &[],
-    needs: &[Need::OwnServer],
+    needs: &[Need::OwnServer, Need::EndsWithServer],
     requirement: "On SIGINT and on SIGTERM the server exits and running trees are gone.",
     why: "Commands in their own sessions do not get the terminal's Ctrl-C.",
     fix: "Handle both signals: sweep every running call, then exit.",
@@ -97,7 +99,7 @@ const KILL_REAPS: Row = Row {
     id: "shutdown/kill-reaps",
     level: Should,
     tags: &[],
-    needs: &[Need::OwnServer],
+    needs: &[Need::OwnServer, Need::EndsWithServer],
     requirement: "Running trees are gone even after the server gets SIGKILL.",
     why: "Some hosts end their servers with a bare SIGKILL.",
     fix: "Keep a small guardian process that kills the sessions when a pipe from the server \

@@ -24,8 +24,9 @@ const SETTABLE: Row = Row {
     id: "timeout/settable",
     level: Must,
     tags: &[],
-    needs: &[],
-    requirement: "A timeout can be set, per call or at launch. Never skipped.",
+    needs: &[Need::NoStopInstead],
+    requirement: "A timeout can be set, per call or at launch. Skipped only where a stop \
+                  tool takes its place.",
     why: "No single limit suits both `ls` and a release build.",
     fix: "Take a timeout argument. If the server has a launch setting, pass `{timeout}` to it.",
     check: settable,
@@ -46,7 +47,7 @@ fn settable(lab: &mut Lab) -> Checked {
 const FIRES: Row = Row {
     id: "timeout/fires",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[Need::ShortTimeout],
     requirement: "The reply comes within 5 s of the deadline and the command is gone.",
     why: "Without it, one command that waits for input hangs the agent.",
@@ -61,9 +62,10 @@ fn fires(lab: &mut Lab) -> Checked {
     ends_in_time(lab, Call::new([Hold]))
 }
 
-/// Lets a call run into the lab's timeout.
+/// Lets a call run into the lab's timeout. There is no `exec` in front, which would let a server
+/// pass that kills only its shell.
 fn time_out(lab: &mut Lab, call: Call) -> Checked<(Running, Outcome)> {
-    let running = lab.start(call.timeout(lab.timeout()?).replacing_shell())?;
+    let running = lab.start(call.timeout(lab.timeout()?))?;
     let outcome = running.expire()?;
     Ok((running, outcome))
 }
@@ -86,7 +88,7 @@ const PUNCTUAL: Row = Row {
 
 fn punctual(lab: &mut Lab) -> Checked {
     let timeout = lab.timeout()?;
-    let running = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
+    let running = lab.start(Call::new([Hold]).timeout(timeout))?;
     let deadline = running.leader.started + timeout;
     let bound = timing::punctual();
     let watched = timing::overtime();
@@ -167,7 +169,7 @@ fn lasts(lab: &mut Lab, timeout: Duration, percent: u32) -> Checked {
 const REPORTED: Row = Row {
     id: "timeout/reported",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[Need::ShortTimeout],
     requirement: "The result says that it timed out and does not read as success.",
     why: "The model must know whether to fix the command or to give it more time.",
@@ -177,8 +179,8 @@ const REPORTED: Row = Row {
 
 fn reported(lab: &mut Lab) -> Checked {
     // The second exits with 0 on SIGTERM, as servers that shut down gracefully do.
-    for steps in [vec![out(), Hold], vec![ExitOnTerm, out(), Hold]] {
-        let (_, outcome) = time_out(lab, Call::new(steps))?;
+    for call in [Call::new([out(), Hold]), Call::new([ExitOnTerm, out(), Hold]).replacing_shell()] {
+        let (_, outcome) = time_out(lab, call)?;
         let expected =
             "the result says that it timed out (if it does, give `timeout_wording` in an adapter)";
         require(outcome.timed_out, expected, &outcome)?;
@@ -190,7 +192,7 @@ fn reported(lab: &mut Lab) -> Checked {
 const ONLY_WHEN_TRUE: Row = Row {
     id: "timeout/only-when-true",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[Need::Timeout],
     requirement: "A command's own exit 124 or 137 is not reported as a timeout.",
     why: "A false timeout sends the model off to raise a limit that was never reached.",
@@ -212,7 +214,7 @@ fn only_when_true(lab: &mut Lab) -> Checked {
 const KEEPS_OUTPUT: Row = Row {
     id: "timeout/keeps-output",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[Need::ShortTimeout],
     requirement: "Output written before the deadline is returned.",
     why: "The last lines show where the command hung.",
@@ -256,8 +258,7 @@ const TERM_IGNORED: Row = Row {
 };
 
 fn term_ignored(lab: &mut Lab) -> Checked {
-    let ignored = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP].map(Ignore);
-    ends_in_time(lab, Call::new(ignored.into_iter().chain([Hold])))
+    ends_in_time(lab, Call::new([Ignore(libc::SIGTERM), Hold]))
 }
 
 const STOPPED: Row = Row {
@@ -386,7 +387,7 @@ const DEFAULT: Row = Row {
 
 fn default(lab: &mut Lab) -> Checked {
     let declared = lab.tool().limits.default_timeout_seconds.map(Duration::from_secs);
-    let running = lab.start(Call::new([Hold]).replacing_shell())?;
+    let running = lab.start(Call::new([Hold]))?;
     let outcome = running.expire_after(declared.unwrap_or(timing::LONGEST_DEFAULT_TIMEOUT))?;
     let is_early =
         declared.is_some_and(|declared| outcome.round_trip + timing::ROUNDING < declared);

@@ -28,7 +28,7 @@ pub const ROWS: &[Row] = &[
 const BOUNDED: Row = Row {
     id: "truncation/bounded",
     level: Must,
-    tags: &[Heavy],
+    tags: &[Heavy, OneReply],
     needs: &[Need::CapIfAny(64 << 10)],
     requirement: "32 MiB on stdout, and on stderr, yields at most the cap plus a marker (4 MiB \
                   where no cap is known).",
@@ -51,14 +51,14 @@ fn bounded(lab: &mut Lab) -> Checked {
 
 fn within(outcome: &Outcome, stream: Stream, cap: usize) -> Checked {
     let expected = format!("at most {cap} bytes of {stream}, and a marker");
-    let returned = outcome.output(stream).len();
+    let returned = outcome.longest(stream);
     require(
         returned <= cap + if outcome.is_exact(stream) { MARKER } else { PROSE },
         &expected,
         format!("{returned} bytes"),
     )?;
     // The text half may escape or repeat the output, but must not be left uncut.
-    let text = outcome.parts.text.len();
+    let text = outcome.longest_text;
     require(text <= 3 * (cap + PROSE), expected, format!("{text} bytes of text"))
 }
 
@@ -114,8 +114,8 @@ fn fewer_cases_if_large(lab: &mut Lab) {
 const REPORTED: Row = Row {
     id: "truncation/reported",
     level: Must,
-    tags: &[Heavy],
-    needs: &[Need::CapIfAny(SMALL_CAP)],
+    tags: &[Heavy, OneReply],
+    needs: &[Need::CapIfAny(SMALL_CAP), Need::NoScreen],
     requirement: "A cut is flagged or marked, for the right stream where flags are per stream.",
     why: "A model takes silently cut output for the whole of it.",
     fix: "Set a flag for the stream, and put a marker where the bytes are missing.",
@@ -145,8 +145,8 @@ fn reported(lab: &mut Lab) -> Checked {
 const BOUNDARY: Row = Row {
     id: "truncation/boundary",
     level: Must,
-    tags: &[Heavy, Property],
-    needs: &[Need::KnownCap],
+    tags: &[Heavy, Property, OneReply],
+    needs: &[Need::KnownCap, Need::NoScreen],
     requirement: "Output up to the cap is whole and unflagged; one byte more is flagged.",
     why: "A flag that is off by one either cries wolf or hides a loss.",
     fix: "Flag a cut exactly when more bytes were written than the cap.",
@@ -185,8 +185,8 @@ fn boundary(lab: &mut Lab) -> Checked {
 const FAITHFUL: Row = Row {
     id: "truncation/faithful",
     level: Must,
-    tags: &[Heavy, Property],
-    needs: &[],
+    tags: &[Heavy, Property, OneReply],
+    needs: &[Need::NoScreen],
     requirement: "What is kept is a head, a tail or both of what was written.",
     why: "Output with silent holes in it, or none at all, is worse than a clean cut.",
     fix: "Keep the first bytes, the last bytes or both, and drop only the middle.",
@@ -214,8 +214,8 @@ fn faithful(lab: &mut Lab) -> Checked {
 const COUNTS_BYTES: Row = Row {
     id: "truncation/counts-bytes",
     level: Must,
-    tags: &[Heavy],
-    needs: &[Need::KnownCap, Need::CapIfAny(SMALL_CAP)],
+    tags: &[Heavy, OneReply],
+    needs: &[Need::KnownCap, Need::CapIfAny(SMALL_CAP), Need::NoScreen],
     requirement: "The cap counts the UTF-8 bytes returned, also for multi-byte text.",
     why: "A cap in characters lets through up to four times as many bytes.",
     fix: "Measure the encoded bytes, not the string's length.",
@@ -248,8 +248,8 @@ fn counts_bytes(lab: &mut Lab) -> Checked {
 const WHOLE_CHARACTERS: Row = Row {
     id: "truncation/whole-characters",
     level: Should,
-    tags: &[Heavy, Property],
-    needs: &[],
+    tags: &[Heavy, Property, OneReply],
+    needs: &[Need::NoScreen],
     requirement: "A cut never splits a character.",
     why: "Half a character shows as garbage, or makes the reply invalid.",
     fix: "Move each end of the cut to a character boundary.",
@@ -282,7 +282,7 @@ fn whole_characters(lab: &mut Lab) -> Checked {
 const KEEPS_DRAINING: Row = Row {
     id: "truncation/keeps-draining",
     level: Must,
-    tags: &[Heavy],
+    tags: &[Heavy, OneReply],
     needs: &[Need::CapIfAny(SMALL_CAP)],
     requirement: "The command runs to its end and its status is reported.",
     why: "A build must not fail, or hang, because it was verbose.",
@@ -312,8 +312,8 @@ fn keeps_draining(lab: &mut Lab) -> Checked {
 const KEEPS_TAIL: Row = Row {
     id: "truncation/keeps-tail",
     level: Should,
-    tags: &[Heavy],
-    needs: &[Need::CapIfAny(SMALL_CAP)],
+    tags: &[Heavy, OneReply],
+    needs: &[Need::CapIfAny(SMALL_CAP), Need::NoScreen],
     requirement: "The last line survives the cut.",
     why: "The error and the summary come last.",
     fix: "Keep a ring buffer of the last bytes besides the head.",
@@ -331,8 +331,8 @@ fn keeps_tail(lab: &mut Lab) -> Checked {
 const STDERR_SURVIVES: Row = Row {
     id: "truncation/stderr-survives",
     level: Should,
-    tags: &[Heavy],
-    needs: &[Need::CapIfAny(SMALL_CAP)],
+    tags: &[Heavy, OneReply],
+    needs: &[Need::CapIfAny(SMALL_CAP), Need::NoTerminal],
     requirement: "A stdout flood does not evict a short stderr.",
     why: "The one line on stderr is the one that explains the failure.",
     fix: "Give each stream its own share of the cap.",
@@ -353,7 +353,7 @@ fn stderr_survives(lab: &mut Lab) -> Checked {
 const FLAT_MEMORY: Row = Row {
     id: "truncation/flat-memory",
     level: Should,
-    tags: &[Heavy],
+    tags: &[Heavy, OneReply],
     needs: &[Need::OwnServer, Need::CapIfAny(64 << 10)],
     requirement: "256 MiB of output grows the server's peak memory by under 64 MiB.",
     why: "A server that cuts only at the end can be killed for memory by one command.",
@@ -382,8 +382,8 @@ fn flat_memory(lab: &mut Lab) -> Checked {
 const LIMITS: Row = Row {
     id: "truncation/limits",
     level: Must,
-    tags: &[Heavy],
-    needs: &[],
+    tags: &[Heavy, OneReply],
+    needs: &[Need::NoScreen],
     requirement: "The declared default cap and hard ceiling hold.",
     why: "Callers size their requests by what the tool declares.",
     fix: "Apply the default when no cap is given, and clamp a larger one to the ceiling.",

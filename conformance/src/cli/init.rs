@@ -14,6 +14,8 @@ const COMMENTS: &[(&str, &str)] = &[
         "Where the result holds what: structured:/KEY, json:/KEY, block:NAME or pattern:REGEX.",
     ),
     ("boilerplate:", "Text in every result that only sounds like a timeout, a cut or a failure."),
+    ("handle:", "A reply may name a running job. {handle} in these calls stands for its name."),
+    ("session:", "Commands go into a lasting shell. {session} stands for its name."),
     ("limits:", "The checks hold the server to these, except `observed_cap`, which was measured."),
     ("promises:", "SHOULD rows that count as MUST for this tool."),
 ];

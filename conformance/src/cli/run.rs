@@ -139,6 +139,7 @@ fn begin_report(options: &RunOptions, survey: &Survey) -> Report {
     report.server.name.clone_from(&survey.name);
     report.server.version.clone_from(&survey.version);
     report.server.protocol.clone_from(&survey.protocol);
+    report.unchecked_tools.clone_from(&survey.unchecked);
     for (tool, notes) in survey.tools.iter().zip(&survey.notes) {
         report.tools.push(ToolNotes {
             name: tool.name.clone(),

@@ -28,6 +28,25 @@ pub enum Need {
     OwnServer,
     Config,
     Terminal,
+    /// Unmet only where a stop tool stands in for a timeout.
+    NoStopInstead,
+    NoTerminal,
+    ClosedStdin,
+    NoScreen,
+    Status,
+    OpenCall,
+    EndsWithLeader,
+    EndsWithServer,
+    Detaching,
+    ClearingUp,
+    /// As `ClearingUp`, but the check runs in any case.
+    ClearingUpIfAny,
+    Handle,
+    Wait,
+    Stop,
+    Input,
+    Session,
+    Close,
     /// A variable that the server is set up to give to every command.
     ConfiguredVariable(&'static str),
     /// A name and a value in the server's own environment.
@@ -72,6 +91,39 @@ impl Need {
             ),
             Self::Config => ("config", "`{config}`, for an own server with `before` commands."),
             Self::Terminal => ("terminal", "The server is launched with a controlling terminal."),
+            Self::NoStopInstead => {
+                ("no stop instead", "A tool with a timeout, or with no stop tool in its place.")
+            }
+            Self::NoTerminal => ("pipes", "A tool without the terminal trait."),
+            Self::ClosedStdin => {
+                ("closed stdin", "No terminal, and no stdin that is always open for an input tool.")
+            }
+            Self::NoScreen => ("no screen", "Results that hold output, and not a terminal's screen."),
+            Self::Status => ("status", "Anything but a bare terminal, where no command has one."),
+            Self::OpenCall => ("open call", "A call that stays open for as long as its command runs."),
+            Self::EndsWithLeader => {
+                ("ends with leader", "No job that by design runs on while its descendants do.")
+            }
+            Self::Detaching => {
+                ("detaching", "No job that by design runs on while its detached descendants do.")
+            }
+            Self::EndsWithServer => {
+                ("ends with server", "No declaration that jobs outlive the server.")
+            }
+            Self::ClearingUp => (
+                "clearing up",
+                "After the command's exit its session is closed, or a job that holds its \
+                 descendants is stopped. Only then is the row judged.",
+            ),
+            Self::ClearingUpIfAny => {
+                ("(clearing up)", "The same, and the row runs also where no tool closes a session.")
+            }
+            Self::Handle => ("handle", "A tool that can hand back a running job."),
+            Self::Wait => ("wait", "A call that waits for a job."),
+            Self::Stop => ("stop", "A way to stop a job."),
+            Self::Input => ("input", "A call that writes to a job's stdin."),
+            Self::Session => ("session", "A tool whose commands go into a lasting shell."),
+            Self::Close => ("close", "A call that closes a session."),
             Self::ConfiguredVariable(_) => {
                 ("configured variable", "The server is launched with one to give to commands.")
             }

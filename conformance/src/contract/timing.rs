@@ -18,6 +18,8 @@ durations! {
     promptly = 2_000;
     /// How late after its deadline a call may be answered.
     timeout_grace = 5_000;
+    /// How long a stop may take to turn to SIGKILL, where the adapter does not say.
+    stop_grace = 15_000;
     /// How late a punctual one may be.
     punctual = 1_000;
     /// The timeout that checks set when they want it to fire.

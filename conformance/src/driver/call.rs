@@ -1,42 +1,52 @@
-//! Drives a tool whose command is one request: its reply is the end, and a notification or a
-//! disconnect cancels it.
+//! Asks a tool for a command.
 
-use std::rc::{Rc, Weak};
-use std::time::{Duration, Instant};
+use std::rc::Rc;
+use std::time::Duration;
 
 use serde_json::json;
 
-use crate::adapter::{Mapping, Outcome, Parts, Request};
-use crate::contract::{Checked, breach};
-use crate::mcp::{Answer, Ticket};
+use super::Pending;
+use super::session::{Sessions, fresh_name};
+use crate::adapter::{Mapping, Outcome, Parts, Request, ResultMap};
+use crate::contract::Checked;
+use crate::mcp::Answer;
 use crate::server::Server;
+use crate::witness::SavedScript;
 
 #[derive(Clone)]
 pub struct Driver {
     tool: Rc<Mapping>,
     /// What a server may echo without meaning anything by it.
     own_words: String,
+    pub(super) sessions: Rc<Sessions>,
 }
 
-/// A command that has been asked for. A server that has been dismissed has nothing more to say.
-#[derive(Clone)]
-pub struct Pending {
-    driver: Driver,
-    server: Weak<Server>,
-    ticket: Ticket,
+/// The way by which a command's result is to come, where the tool leaves a choice.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Route {
+    /// In the first reply, if that can be made to wait.
+    #[default]
+    Direct,
+    /// All of it through the handle.
+    Handle,
 }
 
-/// The server's last word on a command.
-pub struct Ending {
-    pub at: Instant,
-    pub answer: Answer,
-    round_trip: Duration,
-    driver: Driver,
+/// A command, and how to see it through.
+pub struct Order {
+    pub request: Request,
+    pub route: Route,
+    /// The script, if the command is the probe.
+    pub script: Option<SavedScript>,
+    pub wants_progress: bool,
+    /// Once the command has ended by itself, close the session or stop the job that holds the rest.
+    pub clears_up: bool,
+    /// Of output that comes in pages, no more than about this is fetched.
+    pub read_limit: usize,
 }
 
 impl Driver {
     pub fn new(tool: Mapping, own_words: String) -> Self {
-        Self { tool: Rc::new(tool), own_words }
+        Self { tool: Rc::new(tool), own_words, sessions: Rc::default() }
     }
 
     pub fn tool(&self) -> &Mapping {
@@ -47,49 +57,47 @@ impl Driver {
         Rc::make_mut(&mut self.tool)
     }
 
-    pub fn send(&self, server: &Rc<Server>, request: &Request, wants_progress: bool) -> Pending {
+    pub fn send(&self, server: &Rc<Server>, mut order: Order) -> Checked<Pending> {
+        let seat = self.sessions.seat(&self.tool, server, order.script.clone())?;
+        let mut variables = seat.variables.clone();
+        variables.entry("handle".into()).or_insert_with(fresh_name);
+        let mut gate = None;
+        if let Some(handle) = &self.tool.handle {
+            let patiently = handle.patiently.as_ref().filter(|_| order.route == Route::Direct);
+            let asked = patiently.unwrap_or(&handle.at_once).iter();
+            order.request.raw.splice(..0, asked.map(|(name, it)| (name.clone(), Some(it.clone()))));
+            // Or a race would decide which reply holds the output.
+            gate = order.script.clone().filter(|_| patiently.is_none());
+        }
+        gate.iter().for_each(SavedScript::hold_back);
         let client = server.client();
-        let mut params = self.tool.params(request, &server.variables());
-        if wants_progress {
+        let mut params = self.tool.params(&order.request, &variables);
+        if order.wants_progress {
             params["_meta"] = json!({"progressToken": client.inbox.next_id()});
         }
         let ticket = client.request("tools/call", params);
-        Pending { driver: self.clone(), server: Rc::downgrade(server), ticket }
+        Ok(Pending::begin(self.clone(), server, order, seat, variables, ticket, gate))
     }
 
+    /// The outcome of a command that took one request.
     pub fn read(&self, answer: Answer, round_trip: Duration) -> Outcome {
-        Outcome::read(&self.tool.result, Parts::of(answer), &self.own_words, round_trip)
-    }
-}
-
-impl Pending {
-    pub fn sent_at(&self) -> Instant {
-        self.ticket.sent
+        let outcome = self.read_as(&self.tool.result, Parts::of(answer));
+        self.as_shown(outcome.with_round_trip(round_trip))
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.server.upgrade().is_none_or(|server| server.has_answered(self.ticket))
+    pub(super) fn read_as(&self, map: &ResultMap, parts: Parts) -> Outcome {
+        Outcome::read(map, parts, &self.own_words, Duration::ZERO)
     }
 
-    /// It can be taken once.
-    pub fn ending_until(&self, deadline: Instant) -> Option<Ending> {
-        let reply = self.server.upgrade()?.reply(self.ticket, deadline)?;
-        let round_trip = reply.at - self.ticket.sent;
-        Some(Ending { at: reply.at, answer: reply.answer, round_trip, driver: self.driver.clone() })
+    pub(super) fn as_shown(&self, outcome: Outcome) -> Outcome {
+        if self.tool.terminal.is_some() { outcome.rendered() } else { outcome }
     }
 
-    pub fn cancel(&self) {
-        if let Some(server) = self.server.upgrade() {
-            server.client().cancel(self.ticket.id);
-        }
+    pub fn keep_to_one_session(&self, on: bool) {
+        self.sessions.keep_to_one(on);
     }
-}
 
-impl Ending {
-    pub fn outcome(self) -> Checked<Outcome> {
-        if matches!(self.answer, Answer::Lost(_) | Answer::Oversized) {
-            return Err(breach("a reply to the call", self.answer));
-        }
-        Ok(self.driver.read(self.answer, self.round_trip))
+    pub fn close_sessions(&self) -> Checked {
+        self.sessions.close_all()
     }
 }

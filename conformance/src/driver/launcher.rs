@@ -117,7 +117,8 @@ impl<'a> Launcher<'a> {
             let waited = timing::startup();
             if !opened && !self.try_to_open(waited)? {
                 return Err(undecided(format!(
-                    "the server did not answer the handshake within {waited:?}"
+                    "the server did not answer the handshake within {waited:?}\nhint: if it is only \
+                     slow to start, allow more with --time-scale 3"
                 )));
             }
         }

@@ -3,7 +3,9 @@
 
 use serde_json::Value;
 
-use super::fields::{self, words_of};
+use super::fields;
+use super::schema::{self, Fields, words_of};
+use super::toolbox::{INPUT, OPEN, SHELLS, Toolbox};
 use crate::adapter::arguments_schema;
 use crate::base::regex;
 
@@ -44,6 +46,8 @@ const NEUTRAL: &[&str] = &[
     "unix",
     "foreground",
     "once",
+    "session",
+    "persistent",
 ];
 /// Tools about commands that do not run one to its end.
 const OTHER_JOBS: &[&str] = &[
@@ -94,11 +98,70 @@ const OTHER_JOBS: &[&str] = &[
     "query",
 ];
 
-/// The best first.
+/// The best first: a tool that runs a command, then one that starts it, then one that types it.
 pub fn command_runners(listing: &[Value]) -> Vec<&Value> {
-    let mut scored: Vec<_> = listing.iter().filter_map(|tool| Some((score(tool)?, tool))).collect();
-    scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
-    scored.into_iter().map(|(_, tool)| tool).collect()
+    let rank = |tool: &Value| match score(tool) {
+        Some(score) => Some((2, score)),
+        None if starts_jobs(tool, listing) => Some((1, 0)),
+        None => types_commands(tool, listing).then_some((0, 0)),
+    };
+    let mut ranked: Vec<_> = listing.iter().filter_map(|tool| Some((rank(tool)?, tool))).collect();
+    // By name among equals, since some servers list their tools in a new order each time.
+    ranked.sort_by_key(|(rank, tool)| (std::cmp::Reverse(*rank), tool["name"].as_str().map(|it| (it.len(), it))));
+    ranked.into_iter().map(|(_, tool)| tool).collect()
+}
+
+/// What a tool is for stands in its first sentence; the rest may mention anything.
+fn summary(tool: &Value) -> &str {
+    let description = tool["description"].as_str().unwrap_or_default();
+    regex!(r"[.!]\s|\n\s*\n").split(description.trim()).next().unwrap_or_default()
+}
+
+fn is_about_something_else(summary: &str) -> bool {
+    let names_another_thing = regex!(concat!(
+        r"(?i)\b(sql|redis|database|mongo\w*|minecraft|rcon|gdb|lldb|debugger|n?vim",
+        r"|emacs|editor|vs ?code|browser|slack|discord|javascript|python|lua|router",
+        r"|switch|device|robot|drone|printer|remote|ssh)\b",
+    ))
+    .is_match(summary);
+    let names_a_shell = regex!(r"(?i)\bshell command|\bterminal (process|session)|\b(local|sh|bash|zsh)\b");
+    let is_remote = regex!(r"(?i)\b(remote|over ssh|via ssh)\b").is_match(summary)
+        && !regex!(r"(?i)\blocal").is_match(summary);
+    (names_another_thing && !names_a_shell.is_match(summary)) || is_remote
+}
+
+/// It takes a command and says that it starts one, and another call can read what that writes.
+fn starts_jobs(tool: &Value, listing: &[Value]) -> bool {
+    const STARTING: &str = "start spawn launch run exec execute create open new background bg async";
+    let Some(arguments) = fields::from_schema(tool) else { return false };
+    let name = words_of(tool["name"].as_str().unwrap_or_default());
+    let fields = Fields::of(tool, arguments.inside.as_deref());
+    let can_start = schema::any_of(&name, STARTING)
+        || fields.0.iter().any(|field| field.dispatches() && field.option(STARTING).is_some());
+    let about = format!("{} {}", name.join(" "), summary(tool));
+    can_start
+        && regex!("(?i)command|cmd|argv|program|executable").is_match(&arguments.command)
+        && regex!(r"(?i)\b(process|command|shell|terminal|pty|job|program|bash)").is_match(&about)
+        && !schema::any_of(&name, "docker container git kubectl schedule cron add register save")
+        && !is_about_something_else(summary(tool))
+        && Toolbox::beside(tool, listing).readers().iter().any(|it| it.ids().next().is_some())
+}
+
+/// It sends text to a session, which another tool opens and calls a shell or a terminal.
+fn types_commands(tool: &Value, listing: &[Value]) -> bool {
+    let name = words_of(tool["name"].as_str().unwrap_or_default());
+    let toolbox = Toolbox::beside(tool, listing);
+    let opens_a_shell = toolbox.with(OPEN).into_iter().any(|opener| {
+        let about = format!("{} {}", opener.words.join(" "), summary(opener.listed));
+        opener.says(SHELLS)
+            && regex!(r"(?i)\b(shell|terminal|pty|tmux|bash)\b").is_match(&about)
+            && !is_about_something_else(summary(opener.listed))
+    });
+    schema::any_of(&name, INPUT)
+        && !schema::any_of(&name, "file files message")
+        && fields::for_typing(tool).is_some()
+        && Fields::of(tool, None).0.iter().any(|field| field.takes_an_id())
+        && opens_a_shell
 }
 
 fn score(tool: &Value) -> Option<u32> {
@@ -107,10 +170,8 @@ fn score(tool: &Value) -> Option<u32> {
     let any_of = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
     let field =
         &arguments_schema(tool, arguments.inside.as_deref())["properties"][&arguments.command];
-    let [description, field] =
-        [tool, field].map(|part| part["description"].as_str().unwrap_or_default());
-    // What a tool is for stands in its first sentence; the rest may mention anything.
-    let summary = regex!(r"[.!]\s|\n\s*\n").split(description.trim()).next().unwrap_or_default();
+    let field = field["description"].as_str().unwrap_or_default();
+    let summary = summary(tool);
     let about = format!("{summary}. {field}");
 
     let says_shell = regex!(concat!(
@@ -127,15 +188,6 @@ fn score(tool: &Value) -> Option<u32> {
         r"|local|external|arbitrary) )?(command|program|process)(e?s)?\b",
     ))
     .is_match(summary);
-    let says_something_else = regex!(concat!(
-        r"(?i)\b(sql|redis|database|mongo\w*|minecraft|rcon|gdb|lldb|debugger|n?vim",
-        r"|emacs|editor|vs ?code|browser|slack|discord|javascript|python|lua|router",
-        r"|switch|device|robot|drone|printer|remote|ssh)\b",
-    ))
-    .is_match(summary)
-        && !regex!(r"(?i)\bshell command|\b(local|sh|bash|zsh)\b").is_match(summary);
-    let is_remote = regex!(r"(?i)\b(remote|over ssh|via ssh)\b").is_match(summary)
-        && !regex!(r"(?i)\blocal").is_match(summary);
 
     let is_dialect = fields::dialect_of(tool).is_some();
     let plainly_named = any_of(RUNNING)
@@ -152,7 +204,7 @@ fn score(tool: &Value) -> Option<u32> {
         (says_shell && says_runs)
             || (plain_field && says_plain_command && !any_of(&["docker", "git", "kubectl"]))
     };
-    let ruled_out = any_of(OTHER_JOBS) || says_something_else || is_remote;
+    let ruled_out = any_of(OTHER_JOBS) || is_about_something_else(summary);
     // Nezha's tool does speak of remote machines, and only it has that exact set of arguments.
     let is_certain = is_dialect && arguments.args.is_some() && !any_of(OTHER_JOBS);
     let is_likely = !ruled_out && (looks_right || (is_dialect && !qualified_command));

@@ -1,17 +1,23 @@
 //! Says what was inferred, so that a user can see a wrong guess.
 
 use super::calibrate::Origin;
-use crate::adapter::{Form, Mapping, Source, Unit};
+use crate::adapter::{Form, Handle, Mapping, Operation, Rule, Source, Terminal, Unit};
 use crate::server::Target;
 
 pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<String> {
     let timeout_reads = match origin {
         Origin::Adapter => return vec!["as the adapter describes it".into()],
-        Origin::Dialect(name) => return vec![format!("the {name} dialect")],
+        Origin::Dialect(name) => {
+            return [format!("the {name} dialect")].into_iter().chain(traits(mapping)).collect();
+        }
         Origin::Inferred { timeout_reads } => timeout_reads,
     };
     let arguments = &mapping.arguments;
-    let result = &mapping.result;
+    let only_reads = mapping.handle.as_ref().filter(|handle| handle.patiently.is_none());
+    let result = only_reads.map_or(&mapping.result, |handle| mapping.result_of(&handle.read));
+    let told_later = mapping.handle.iter().flat_map(Handle::operations);
+    let mut codes = [result].into_iter().chain(told_later.map(|it| mapping.result_of(it)));
+    let codes = codes.find(|result| !result.exit_code.is_empty()).unwrap_or(result);
     let form = match arguments.form {
         Form::Shell => "a line that a shell reads",
         Form::Words => "a line split into words, with no shell",
@@ -47,11 +53,58 @@ pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<Strin
         "result: stdout in {}, stderr in {}, exit code {}{}",
         place(result.stdout.as_ref(), "the text"),
         place(result.stderr.as_ref(), "the text"),
-        result.exit_code.first().map_or("not found".into(), |source| format!("in {source}")),
-        if result.zero_is_implied { " (only when not zero)" } else { "" },
+        codes.exit_code.first().map_or("not found".into(), |source| format!("in {source}")),
+        if codes.zero_is_implied { " (only when not zero)" } else { "" },
     ));
     notes.extend(
         mapping.limits.observed_cap.map(|cap| format!("cap: output is cut above {cap} bytes")),
     );
+    notes.extend(traits(mapping));
     notes
+}
+
+fn traits(mapping: &Mapping) -> Vec<String> {
+    let session = mapping.session.as_ref().map(|session| {
+        let opened = match session.open.last() {
+            Some(call) => format!("opened by `{}{}`", call.tool, call.method),
+            None if mapping.has_one_session() => "one lasting shell".into(),
+            None => "named by the caller".into(),
+        };
+        let closed = session.close.as_ref().map_or("no tool".into(), |it| format!("`{}`", it.tool));
+        format!("session: {opened}, closed by {closed}")
+    });
+    let terminal = mapping.terminal.map(|terminal| match terminal {
+        Terminal::Stream => "terminal: output is compared as rendered".to_owned(),
+        Terminal::Screen => "terminal: results show its screen".to_owned(),
+    });
+    [mapping.handle.as_ref().map(handle), session, terminal].into_iter().flatten().collect()
+}
+
+fn handle(handle: &Handle) -> String {
+    let id = match &handle.id {
+        Some(source) => format!("in {source}"),
+        None if handle.read.mentions("handle") => "named by the caller".into(),
+        None => "the session".into(),
+    };
+    let asked = handle.at_once.iter().map(|(name, value)| format!(", with `{name}` = {value}"));
+    let rule = match handle.reads {
+        Rule::New => "what is new",
+        Rule::Everything => "everything each time",
+        Rule::Cursor => "by a cursor",
+    };
+    let mut line = format!("handle: {id}{}; read `{}` ({rule})", asked.collect::<String>(), handle.read.tool);
+    let others: [(&str, Option<&Operation>); 4] = [
+        ("status", handle.status.as_ref()),
+        ("wait", handle.wait.as_ref()),
+        ("input", handle.input.as_ref()),
+        ("stop", handle.stop.first()),
+    ];
+    line.extend(others.iter().filter_map(|(role, it)| Some(format!(", {role} `{}`", (*it)?.tool))));
+    if handle.holds_descendants {
+        line += "; a job runs on while its descendants do";
+    }
+    if handle.holds_detached {
+        line += ", even detached ones";
+    }
+    line
 }

@@ -1,73 +1,10 @@
 //! Maps a tool's arguments from its input schema.
 
-use anyhow::bail;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use crate::adapter::{
-    Adapter, Arguments, Form, Limits, Mapping, Tool, Unit, arguments_schema, variants,
-};
+use super::schema::{Field, Fields, words_of};
+use crate::adapter::{Adapter, Arguments, Form, Limits, Tool, Unit};
 use crate::base::regex;
-
-/// `timeoutSeconds` and `timeout_seconds` both give `timeout`, `seconds`.
-pub fn words_of(name: &str) -> Vec<String> {
-    let words = regex!("[A-Z]+[a-z0-9]*|[a-z0-9]+").find_iter(name);
-    words.map(|word| word.as_str().to_lowercase()).collect()
-}
-
-struct Field<'a> {
-    name: &'a str,
-    /// The name's words, run together.
-    key: String,
-    variants: Vec<&'a Value>,
-}
-
-impl Field<'_> {
-    fn allows(&self, kind: &str) -> bool {
-        let mut types = self.variants.iter().map(|variant| &variant["type"]);
-        types.any(|types| {
-            types == kind || types.as_array().is_some_and(|types| types.contains(&kind.into()))
-        })
-    }
-
-    fn is_number(&self) -> bool {
-        self.allows("integer") || self.allows("number")
-    }
-
-    fn get(&self, keyword: &str) -> Option<&Value> {
-        self.variants.iter().map(|variant| &variant[keyword]).find(|value| !value.is_null())
-    }
-
-    fn description(&self) -> &str {
-        self.get("description").and_then(Value::as_str).unwrap_or_default()
-    }
-}
-
-struct Fields<'a>(Vec<Field<'a>>);
-
-impl<'a> Fields<'a> {
-    fn of(listed: &'a Value, inside: Option<&str>) -> Self {
-        let properties =
-            arguments_schema(listed, inside)["properties"].as_object().into_iter().flatten();
-        let field = |(name, schema): (&'a String, _)| Field {
-            name,
-            key: words_of(name).concat(),
-            variants: variants(&listed["inputSchema"], schema),
-        };
-        Self(properties.map(field).collect())
-    }
-
-    fn named(&self, name: &str) -> Option<&Field<'a>> {
-        self.0.iter().find(|field| field.name == name)
-    }
-
-    /// The first of the space-separated `keys` that names a field of one of these types.
-    fn first(&self, keys: &str, kinds: &[&str]) -> Option<&Field<'a>> {
-        let fits = |field: &&Field| {
-            kinds.iter().any(|kind| field.allows(kind)) || field.get("type").is_none()
-        };
-        keys.split(' ').find_map(|key| self.0.iter().filter(fits).find(|field| field.key == key))
-    }
-}
 
 pub fn from_schema(listed: &Value) -> Option<Arguments> {
     let outer = Fields::of(listed, None);
@@ -78,6 +15,17 @@ pub fn from_schema(listed: &Value) -> Option<Arguments> {
     };
     from_fields(&outer).or_else(nested)
 }
+
+/// For a tool that types text into a terminal.
+pub fn for_typing(listed: &Value) -> Option<Arguments> {
+    let fields = Fields::of(listed, None);
+    let text = fields.first(TEXT, &["string"])?;
+    Some(Arguments { command: text.name.into(), ..Arguments::default() })
+}
+
+/// The names of an argument that takes input for a running command.
+pub const TEXT: &str =
+    "input text data chars keys stdin content sendtext inputtext line message command";
 
 fn from_fields(fields: &Fields) -> Option<Arguments> {
     const COMMAND: &str = "command cmd commandline cmdline shellcommand bashcommand commandstring \
@@ -139,7 +87,7 @@ fn from_fields(fields: &Fields) -> Option<Arguments> {
 }
 
 /// What the schema says the unit is. Where it does not say, calibration finds out.
-fn unit_of(field: &Field) -> Option<Unit> {
+pub fn unit_of(field: &Field) -> Option<Unit> {
     let unit = |word: &str| match word.to_lowercase().as_str() {
         "ms" | "msec" | "msecs" | "millis" | "millisecond" | "milliseconds" => {
             Some(Unit::Milliseconds)
@@ -259,80 +207,6 @@ pub fn dialect_of(listed: &Value) -> Option<(String, Tool)> {
     tools.into_iter().find(|(_, tool)| {
         tool.arguments.as_ref().is_some_and(|it| it.form == own_form && takes(listed, it))
     })
-}
-
-/// Values to try for the required arguments that calls do not fill: the likeliest first.
-pub fn constants(mapping: &Mapping) -> anyhow::Result<Vec<Map<String, Value>>> {
-    let fields = Fields::of(&mapping.listing, mapping.arguments.inside.as_deref());
-    let known = &mapping.arguments;
-    let filled = [Some(&known.command), known.args.as_ref(), known.timeout.as_ref()];
-    let mut choices = vec![mapping.constants.clone()];
-    for field in fields
-        .0
-        .iter()
-        .filter(|field| mapping.requires(field.name) && !mapping.constants.contains_key(field.name))
-    {
-        if filled.into_iter().flatten().any(|name| name == field.name) {
-            continue;
-        }
-        let values = obvious_values(field, known);
-        if values.is_empty() {
-            bail!(
-                "its required argument `{0}` has no obvious value\nhint: give it with --arg {0}=VALUE, \
-                 or with `setup` in an adapter if another call must make it",
-                field.name
-            );
-        }
-        let with = |choice: &Map<String, Value>, value: &Value| {
-            choice.clone().into_iter().chain([(field.name.to_owned(), value.clone())]).collect()
-        };
-        choices = choices
-            .iter()
-            .flat_map(|choice| values.iter().map(|value| with(choice, value)))
-            .take(6)
-            .collect();
-    }
-    Ok(choices)
-}
-
-fn obvious_values(field: &Field, known: &Arguments) -> Vec<Value> {
-    let is = |role: &Option<String>| role.as_deref() == Some(field.name);
-    let options = field.get("enum").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-    let usual =
-        ["sh", "/bin/sh", "bash", "/bin/bash", "run", "exec", "execute", "sync", "foreground"];
-    let option = usual.into_iter().find(|usual| options.contains(&(*usual).into()));
-    if let Some(value) = field
-        .get("const")
-        .or(field.get("default"))
-        .or(options.first().filter(|_| options.len() == 1))
-    {
-        return vec![value.clone()];
-    }
-    match field.key.as_str() {
-        _ if !options.is_empty() => option.map(Value::from).into_iter().collect(),
-        _ if is(&known.directory) => {
-            let here = std::env::current_dir().map(|here| crate::base::words::text_of(&here));
-            [json!("{dir}")].into_iter().chain(here.map(Value::from)).collect()
-        }
-        _ if is(&known.env) => vec![json!({})],
-        _ if is(&known.stdin) => vec![json!("")],
-        _ if is(&known.cap) => vec![json!(65536)],
-        "shell" | "interpreter" | "shelltype" | "shellpath" if field.allows("string") => {
-            vec![json!("sh"), json!("bash"), json!("/bin/sh")]
-        }
-        "description" | "reason" | "explanation" | "purpose" | "justification" | "intent" => {
-            vec![json!("A conformance check by shellproof")]
-        }
-        key if field.allows("boolean")
-            && regex!("background|async|detach|interactive|pty|tty|sudo|dryrun").is_match(key) =>
-        {
-            vec![json!(false)]
-        }
-        key if field.allows("boolean") && regex!("^wait|^block|^capture").is_match(key) => {
-            vec![json!(true)]
-        }
-        _ => Vec::new(),
-    }
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! Recognises tools that are privileged or reach other machines. Doubt counts against a tool: a
 //! false alarm costs the user a `--tool`.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::fields::{self, words_of};
+use super::fields;
+use super::schema::{any_of, words_of};
 use crate::adapter::arguments_schema;
 use crate::base::regex;
 
@@ -67,11 +68,16 @@ pub fn of_server(name: &str) -> Option<Hazard> {
     (any_of(&name, REMOTE) || any_of(&name, "remote")).then_some(Hazard::Remote)
 }
 
-fn any_of(words: &[String], list: &str) -> bool {
-    words.iter().any(|word| list.split(' ').any(|listed| listed == word))
+/// Whether a call that opens a session, with these arguments, opens it on this machine.
+pub fn stays_here(opener: &Value, arguments: &Map<String, Value>) -> bool {
+    let about = claims(opener, &Value::Null);
+    let is_local = |value: &Value| value.as_str().is_some_and(|it| it.to_lowercase().starts_with("local"));
+    let has_default_host = opener["inputSchema"]["properties"]["host"]["default"].is_string();
+    !says_privileged(&about) && (arguments.values().any(is_local) || !(says_remote(&about) || has_default_host))
 }
 
-/// What a tool says of itself and its command, less what it says only to deny or to forbid.
+/// What a tool says of itself and its command, less what it only denies, forbids, or gives as
+/// an example of what a caller may type.
 fn claims(tool: &Value, command: &Value) -> String {
     let texts = [
         &tool["title"],
@@ -84,7 +90,9 @@ fn claims(tool: &Value, command: &Value) -> String {
         r"(?ix)
           \b (not|never|no|without|cannot|avoid|\w+n't) \b (\s+\w+){1,4}
         | \b \w+ (\s+(commands?|access|privileges))? \s+ (is|are) \s+ (blocked|refused|forbidden|disabled|not)
-        | \b non-?root \b"
+        | \b non-?root \b
+        | \b (use|pass|prefer) \s+ ` sudo \s+ -\w
+        | \n \s* [*-] \s+ [\w\ -]+ : \s* `"
     );
     denials.replace_all(&text, ".").into_owned()
 }
@@ -167,6 +175,8 @@ mod tests {
             ("exec", "Execute a command on the configured remote Linux host", Some(Remote)),
             ("exec", "Run a command on the local or a remote machine", Some(Remote)),
             ("exec", "Run a command in the project root. Do not use sudo.", None),
+            ("exec", "Run a command. There are no prompts, so use `sudo -n`.", None),
+            ("exec", "Run a command.\n * Privileged command: `kind=risky`", None),
             ("exec", "Run a command as a non-root user; sudo is blocked.", None),
             ("exec", "Run a command on this machine, such as `git remote -v`.", None),
         ];

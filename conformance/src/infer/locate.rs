@@ -6,7 +6,7 @@
 use regex::Regex;
 use serde_json::Value;
 
-use super::fields::words_of;
+use super::schema::words_of;
 use crate::adapter::{Expression, Parts, ResultMap, Source, leaves, wording};
 use crate::base::regex;
 
@@ -19,20 +19,22 @@ pub const CODES: [u8; 2] = [83, 57];
 pub struct Replies {
     pub success: Parts,
     pub failures: [Parts; 2],
-    /// The reply to a success with no output.
-    pub quiet: Option<Parts>,
+    /// Replies in which nothing has gone wrong, and there is no output.
+    pub quiet: Vec<Parts>,
+    /// Then an echo or a prompt may stand beside the output.
+    pub is_on_a_terminal: bool,
 }
 
 /// A value in a result, and its name.
-struct Leaf {
-    source: Source,
+pub struct Leaf {
+    pub source: Source,
     /// The last two keys on the way to it, as words run together.
-    key: String,
+    pub key: String,
     parent: String,
-    value: Value,
+    pub value: Value,
 }
 
-fn leaves_of(parts: &Parts) -> Vec<Leaf> {
+pub fn leaves_of(parts: &Parts) -> Vec<Leaf> {
     // Some SDKs repeat the text as the only structured field. That is still prose.
     let repeats_text = |value: &&Value| match &leaves(value)[..] {
         [(_, Value::String(only))] => only.trim() == parts.text.trim(),
@@ -61,7 +63,7 @@ fn leaves_of(parts: &Parts) -> Vec<Leaf> {
 }
 
 impl Replies {
-    fn all(&self) -> impl Iterator<Item = &Parts> {
+    pub fn all(&self) -> impl Iterator<Item = &Parts> {
         [&self.success].into_iter().chain(&self.failures)
     }
 
@@ -82,7 +84,7 @@ impl Replies {
     pub fn result_map(&self) -> ResultMap {
         let leaves: Vec<Leaf> = self.all().flat_map(leaves_of).collect();
         let exit_code = self.exit_code(&leaves);
-        let [stdout, stderr] = streams(&leaves).map(|leaf| leaf.map(|it| it.source.clone()));
+        let [stdout, stderr] = streams(&leaves, self.is_on_a_terminal).map(|leaf| leaf.map(|it| it.source.clone()));
         let mut map = ResultMap {
             stdout,
             stderr,
@@ -174,8 +176,8 @@ impl Replies {
     }
 }
 
-fn streams(leaves: &[Leaf]) -> [Option<&Leaf>; 2] {
-    match [stream(leaves, "stdout", OUT), stream(leaves, "stderr", ERR)] {
+fn streams(leaves: &[Leaf], has_echo: bool) -> [Option<&Leaf>; 2] {
+    match [("stdout", OUT), ("stderr", ERR)].map(|(name, it)| stream(leaves, name, it, has_echo)) {
         [Some(out), Some(err)] if out.key.starts_with("err") && err.key.starts_with("out") => {
             [Some(err), Some(out)]
         }
@@ -183,11 +185,12 @@ fn streams(leaves: &[Leaf]) -> [Option<&Leaf>; 2] {
     }
 }
 
-fn stream<'a>(leaves: &'a [Leaf], name: &str, marker: &str) -> Option<&'a Leaf> {
+fn stream<'a>(leaves: &'a [Leaf], name: &str, marker: &str, has_echo: bool) -> Option<&'a Leaf> {
     let texts = || leaves.iter().filter_map(|leaf| Some((leaf, leaf.value.as_str()?)));
     let named = texts().find(|(leaf, _)| leaf.key == name);
     let only_markers = |text: &str| {
-        text.contains(marker) && text.replace(OUT, "").replace(ERR, "").trim().is_empty()
+        text.contains(marker)
+ && (has_echo || text.replace(OUT, "").replace(ERR, "").trim().is_empty())
     };
     // An element of an array is one line or one chunk, never the whole stream.
     let is_whole =
@@ -198,7 +201,14 @@ fn stream<'a>(leaves: &'a [Leaf], name: &str, marker: &str) -> Option<&'a Leaf> 
 
 /// Adds the flags that `parts` shows. Many appear only when they are true.
 pub fn add_flags(map: &mut ResultMap, parts: &Parts) {
-    for leaf in leaves_of(parts).into_iter().filter(|leaf| leaf.value.is_boolean()) {
+    let leaves = leaves_of(parts);
+    let is_a_loss = |leaf: &&Leaf| {
+        regex!("evict|dropped|^lost|discarded|overwritten").is_match(&leaf.key)
+            && !leaf.key.contains("err")
+            && (leaf.value.is_boolean() || leaf.value.is_u64())
+    };
+    map.lost = map.lost.take().or(leaves.iter().find(is_a_loss).map(|leaf| leaf.source.clone()));
+    for leaf in leaves.into_iter().filter(|leaf| leaf.value.is_boolean()) {
         let place = format!("{}{}", leaf.parent, leaf.key);
         let is_cut = regex!("truncat|clipped|capped|overflow|cut$").is_match(&place)
             && !regex!("command|cmd|input|stdin").is_match(&leaf.key);
@@ -276,7 +286,7 @@ mod tests {
     }
 
     fn learn(reply: impl Fn(u8) -> Parts) -> ResultMap {
-        Replies { success: reply(0), failures: CODES.map(&reply), quiet: None }.result_map()
+        Replies { success: reply(0), failures: CODES.map(&reply), quiet: Vec::new(), is_on_a_terminal: false }.result_map()
     }
 
     fn read(map: &ResultMap, parts: Parts) -> Outcome {

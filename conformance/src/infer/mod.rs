@@ -1,19 +1,33 @@
 //! Works out how to use a server that we have never seen.
 //!
-//! `choose` picks the tool, `fields` maps its arguments from the schema, `calibrate` runs the
-//! probe through it, and `locate` finds the probe's known values in the results.
+//! `choose` picks the tool, `fields` maps its arguments from the schema, and `toolbox` says which
+//! other tools may go with it. `calibrate` then runs the probe: `reach` until it runs at all,
+//! `session` and `handle` to learn those traits, and `locate` to find its values in the results.
 
 mod calibrate;
 mod choose;
 mod consent;
+mod cuts;
 mod describe;
 mod fields;
+mod handle;
 mod hazard;
+mod hints;
+mod ids;
 mod locate;
+mod reach;
+mod schema;
+mod session;
+mod timeouts;
+mod toolbox;
+mod values;
+
+use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 use serde_json::{Map, Value};
 
+use self::calibrate::Candidate;
 use self::consent::Hazards;
 use crate::adapter::{Mapping, Tool};
 use crate::base::excerpt::excerpt;
@@ -38,11 +52,14 @@ pub struct Survey {
     pub tools: Vec<Mapping>,
     /// For each tool, a line for each thing that was inferred.
     pub notes: Vec<Vec<String>>,
+    /// The listed tools that no check calls.
+    pub unchecked: Vec<String>,
 }
 
 /// Opens the server, settles its era, and maps each tool that is to be checked.
 pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> {
     let (opened, listing) = open_in_any_era(site, choices.era)?;
+    let listing: Arc<[Value]> = listing.into();
     let target = &site.target;
     let info =
         opened.get("serverInfo").unwrap_or(&opened["_meta"]["io.modelcontextprotocol/serverInfo"]);
@@ -53,6 +70,7 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
         protocol: short(&opened["protocolVersion"], target.era.version()),
         tools: Vec::new(),
         notes: Vec::new(),
+        unchecked: Vec::new(),
     };
     let (candidates, all_wanted) = candidates(target, choices, &listing)?;
     let hazards = Hazards::of(&survey.name, &listing);
@@ -63,6 +81,9 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
     for (listed, given) in candidates {
         // Of the tools that merely look right, the best one that works is enough.
         let is_wanted = all_wanted || fields::dialect_of(listed).is_some();
+        if !is_wanted && survey.tools.iter().any(|tool| tool.companions().any(|it| listed["name"] == it)) {
+            continue;
+        }
         if !is_wanted && !survey.tools.is_empty() {
             let passed_over = format!(
                 "not checked: {}, which may also run commands; use --tool",
@@ -71,7 +92,10 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
             survey.notes[0].push(passed_over);
             continue;
         }
-        match calibrate::map(site, listed, &given, choices.constants) {
+        let has_consent = !choices.tools.is_empty() || !given.name.is_empty();
+        let candidate =
+            Candidate { listed, siblings: &listing, given, constants: choices.constants, has_consent };
+        match calibrate::map(site, &candidate) {
             Ok((mapping, origin)) => {
                 survey.notes.push(describe::mapping(target, &mapping, &origin));
                 survey.tools.push(mapping);
@@ -88,6 +112,11 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
             }
         }
     }
+    let is_called = |name: &&str| {
+        survey.tools.iter().any(|tool| tool.name == *name || tool.companions().any(|it| it == *name))
+    };
+    let names = listing.iter().filter_map(|tool| tool["name"].as_str());
+    survey.unchecked = names.filter(|name| !is_called(name)).map(|it| excerpt(it, 80)).collect();
     match first_failure.filter(|_| survey.tools.is_empty()) {
         Some(error) => Err(error),
         None => Ok(survey),
@@ -145,6 +174,18 @@ fn candidates<'a>(
             names.contains(&name.as_str()),
             "the server has no tool {name} ({offered}){nearest}"
         );
+    }
+    for tool in given {
+        let described = Mapping {
+            setup: tool.setup.clone(),
+            handle: tool.handle.clone(),
+            session: tool.session.clone(),
+            ..Mapping::default()
+        };
+        if let Some(name) = described.companions().find(|name| !names.contains(name)) {
+            let nearest = did_you_mean(name, names.iter().copied());
+            bail!("the adapter calls {name}, but the server has no such tool ({offered}){nearest}");
+        }
     }
     let entry_for = |listed: &Value| {
         let describes = |tool: &&Tool| match (&tool.arguments, tool.name.is_empty()) {

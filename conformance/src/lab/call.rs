@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use shellproof_probe::Step;
 
 use crate::adapter::{Arguments, Form, Request};
@@ -17,7 +17,8 @@ pub struct Call {
     replaces_shell: bool,
     pub(super) wants_progress: bool,
     /// A whole command, in place of the probe's own.
-    verbatim: bool,
+    pub(super) verbatim: bool,
+    pub(super) fetches_all: bool,
 }
 
 impl Call {
@@ -75,6 +76,10 @@ impl Call {
         self
     }
 
+    pub fn with_arguments(self, arguments: &Map<String, Value>) -> Self {
+        arguments.iter().fold(self, |call, (name, value)| call.raw(name, Some(value.clone())))
+    }
+
     /// In a shell tool, runs the probe with `exec`, so that no shell softens what it does.
     pub fn replacing_shell(self) -> Self {
         Self { replaces_shell: true, ..self }
@@ -82,6 +87,11 @@ impl Call {
 
     pub fn with_progress(self) -> Self {
         Self { wants_progress: true, ..self }
+    }
+
+    /// Fetches every page of a job's output, and not only the first few megabytes.
+    pub fn fetching_all(self) -> Self {
+        Self { fetches_all: true, ..self }
     }
 
     /// The request that runs `probe` on the saved `script`.

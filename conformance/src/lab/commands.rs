@@ -2,9 +2,9 @@
 
 use shellproof_probe::{LEADER, Step, Stream, resting};
 
-use super::ran::never_ran;
 use super::{Attempt, Call, Lab, Ran, Running, Sent};
 use crate::contract::{Checked, require, timing};
+use crate::driver::Order;
 
 pub const ONE_AT_A_TIME: &str =
     "the server takes one call at a time, so calls side by side were not tried";
@@ -13,10 +13,17 @@ impl Lab<'_> {
     pub fn send(&mut self, call: Call) -> Checked<Sent> {
         let script = self.script(&call.steps)?;
         let resting = resting(LEADER, &call.steps);
-        let wants_progress = call.wants_progress;
-        let request = call.into_request(&self.tool().arguments, self.probe(), script.to_string());
-        let pending = self.driver.send(self.launcher.open()?, &request, wants_progress);
-        Ok(Sent { pending, script, resting, timeout: request.timeout })
+        let order = Order {
+            route: self.route,
+            script: (!call.verbatim).then(|| script.clone()),
+            wants_progress: call.wants_progress,
+            clears_up: self.clears_up,
+            read_limit: if call.fetches_all { 40 << 20 } else { 8 << 20 },
+            request: call.into_request(&self.tool().arguments, self.probe(), script.to_string()),
+        };
+        let timeout = order.request.timeout;
+        let pending = self.driver.send(self.launcher.open()?, order)?;
+        Ok(Sent { pending, script, resting, timeout })
     }
 
     /// Sends a call, and waits until its processes rest.
@@ -50,11 +57,7 @@ impl Lab<'_> {
 
     /// Runs a call that the check takes for granted: if it never ran, nothing can be decided.
     pub fn run(&mut self, call: Call) -> Checked<Ran> {
-        let Attempt { outcome, leader } = self.attempt(call)?;
-        match leader {
-            Some(leader) => Ok(Ran { outcome, leader }),
-            None => Err(never_ran(&outcome)),
-        }
+        self.attempt(call)?.taken_for_granted()
     }
 
     /// Requires that the server still lists its tools and runs a command.

@@ -1,11 +1,12 @@
 //! All that a check may do. Each check has a lab, with its own folder and witness.
 //!
 //! `commands` runs probes through the tool, and gives the values in `running` and `ran`.
-//! `settings` meets the check's needs, `own` handles a server that is the check's alone, `places`
+//! `job` asks about a command by its handle. `settings` meets the check's needs, `own` handles a server that is the check's alone, `places`
 //! finds directories, and `property` generates inputs.
 
 mod call;
 mod commands;
+mod job;
 mod own;
 mod places;
 mod property;
@@ -19,6 +20,7 @@ use shellproof_probe::{PROBE_NAME, Step};
 
 pub use self::call::Call;
 pub use self::commands::ONE_AT_A_TIME;
+pub use self::job::Job;
 pub use self::own::OwnServer;
 pub use self::places::NO_ROOT;
 pub use self::property::Generation;
@@ -27,11 +29,12 @@ pub use self::running::{Running, Sent};
 pub use self::settings::{Control, NO_TIMEOUT, cap_near};
 use crate::adapter::Mapping;
 // What the lab hands out, so that a check imports nothing from below it.
-pub use crate::adapter::{Form, Outcome, Unit, leaves};
+pub use crate::adapter::{Form, Outcome, State, Unit, leaves, wording};
 use crate::base::bell::Bell;
 use crate::base::words::text_of;
 use crate::contract::{Checked, Need, timing};
 pub use crate::driver::supervisor::{Supervised, go_duration};
+pub use crate::driver::Route;
 use crate::driver::{Driver, Launcher, Site};
 use crate::server::{Evidence, Launched, Server, StdioKind, Target};
 use crate::witness::{Folder, Witness};
@@ -45,6 +48,8 @@ pub struct Lab<'a> {
     site: &'a Site,
     bell: Bell,
     owns_server: bool,
+    route: Route,
+    clears_up: bool,
     timeout: Option<Duration>,
     cap: Option<usize>,
     generation: Generation,
@@ -64,6 +69,8 @@ impl<'a> Lab<'a> {
             site,
             bell,
             owns_server: false,
+            route: Route::default(),
+            clears_up: false,
             timeout: None,
             cap: None,
             generation: Generation::default(),
@@ -133,8 +140,11 @@ impl<'a> Lab<'a> {
         Ok(Launched::start(keepers, &argv, &[], StdioKind::Pipes, &self.bell)?.0)
     }
 
+    /// The sessions that they ran in are closed too.
     pub fn end_all_probes(&self) {
         self.witness.end_all();
+        // A close that hangs has a row of its own.
+        let _ = self.driver.close_sessions();
     }
 
     /// Something that the report should say although the check passed.

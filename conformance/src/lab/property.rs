@@ -98,7 +98,7 @@ impl Lab<'_> {
         let evidence = self.evidence();
         let deadline = Instant::now() + timing::shrinking();
         let mut fails = |lab: &mut Self, case: &T| {
-            lab.witness.end_all();
+            lab.end_all_probes();
             lab.launcher.dismiss_if_unfit();
             test(lab, case)
                 .err()

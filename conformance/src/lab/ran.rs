@@ -1,6 +1,6 @@
 //! A command that is over, and what it means if it never ran.
 
-use crate::adapter::Outcome;
+use crate::adapter::{Outcome, wording};
 use crate::contract::{Checked, Stop, breach, skip, undecided};
 use crate::witness::Probe;
 
@@ -17,6 +17,15 @@ pub struct Ran {
 }
 
 impl Attempt {
+    /// For a call that a check takes for granted: if it never ran, nothing can be decided.
+    pub fn taken_for_granted(self) -> Checked<Ran> {
+        let Self { outcome, leader } = self;
+        match leader {
+            Some(leader) => Ok(Ran { outcome, leader }),
+            None => Err(never_ran(&outcome)),
+        }
+    }
+
     /// For a call whose very running is what the check is about.
     pub fn must_have_run(self) -> Checked<Ran> {
         let Self { outcome, leader } = self;
@@ -46,6 +55,9 @@ impl std::fmt::Display for Ran {
 
 /// Skips if the server's own policy turned the command down.
 pub fn skip_if_policy(outcome: &Outcome) -> Checked {
+    if wording::at_capacity().is_match(&outcome.parts.everything()) {
+        return skip(format!("the server's limit on commands at once refused it ({outcome})"));
+    }
     if !outcome.sounds_like_policy {
         return Ok(());
     }
@@ -54,7 +66,6 @@ pub fn skip_if_policy(outcome: &Outcome) -> Checked {
     ))
 }
 
-/// For a call that the check takes for granted: if it never ran, nothing can be decided.
 pub(super) fn never_ran(outcome: &Outcome) -> Stop {
     match skip_if_policy(outcome) {
         Ok(()) => undecided(format!("the probe never ran: {outcome}")),

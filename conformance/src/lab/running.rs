@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::ran::never_ran;
-use crate::adapter::Outcome;
+use crate::adapter::{Operation, Outcome, Parts, Variables};
 use crate::contract::{Basis, Checked, timing, undecided};
 use crate::driver::{Ending, Pending};
 use crate::server::no_reply_to;
@@ -50,6 +50,26 @@ impl Sent {
     /// Waits until the command has started, or never will.
     pub fn await_leader(&self, limit: Duration) {
         self.script.bell().holds_within(limit, || self.leader().is_some() || self.has_answered());
+    }
+
+    /// For inference, which tries calls about a command before it knows what they do.
+    pub fn ask(&self, operation: &Operation, variables: &Variables) -> Checked<Parts> {
+        self.pending.ask(operation, variables)
+    }
+
+    /// What `{handle}` stands for.
+    pub fn name(&self) -> Option<serde_json::Value> {
+        self.pending.variables().remove("handle")
+    }
+
+    /// How long after a cancellation the tree may still be getting its SIGKILL.
+    pub fn cancel_grace(&self) -> Duration {
+        self.pending.cancel_grace()
+    }
+
+    /// Does nothing where no tool closes a session.
+    pub fn close_session(&self) -> Checked {
+        self.pending.close_session()
     }
 
     /// In whichever way this tool takes a cancellation.
@@ -104,6 +124,18 @@ impl Sent {
 }
 
 impl Running {
+    /// Lets the leader go on to its next rest.
+    pub fn advance(&self) -> Checked {
+        let before = self.leader.rests();
+        self.leader.go_on(0);
+        let has_moved = || self.leader.rests() > before || self.leader.ended().is_some();
+        self.script.bell().holds_within(timing::patience(), has_moved);
+        if self.leader.rests() > before {
+            return Ok(());
+        }
+        Err(undecided("the command did not get to its next step"))
+    }
+
     /// Lets the leader exit, and requires a prompt reply.
     pub fn release(&self) -> Checked<Outcome> {
         let released = Instant::now();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::Lab;
+use super::{Lab, Route};
 use crate::adapter::Mapping;
 use crate::base::words::text_of;
 use crate::contract::{Checked, Need, skip, timing, undecided};
@@ -60,6 +60,8 @@ impl Lab<'_> {
             }
             Need::CapIfAny(bytes) | Need::ExactCap(bytes) => self.cap = self.switch_cap(bytes),
             Need::OwnServer | Need::Config => self.owns_server = true,
+            Need::ClearingUp | Need::ClearingUpIfAny => self.clears_up = true,
+            Need::Session => self.keep_to_one_session(true),
             Need::Terminal => self.switch_stdio(StdioKind::Terminal),
             Need::SymlinkedRoot => {
                 let alias = self.folder().outer.join("alias");
@@ -88,7 +90,21 @@ impl Lab<'_> {
             | Need::Root
             | Need::Stdio
             | Need::Http
-            | Need::CancelNotification => {}
+            | Need::CancelNotification
+            | Need::NoStopInstead
+            | Need::NoTerminal
+            | Need::ClosedStdin
+            | Need::NoScreen
+            | Need::Status
+            | Need::OpenCall
+            | Need::EndsWithLeader
+            | Need::EndsWithServer
+            | Need::Detaching
+            | Need::Handle
+            | Need::Wait
+            | Need::Stop
+            | Need::Input
+            | Need::Close => {}
         }
         Ok(())
     }
@@ -139,6 +155,15 @@ impl Lab<'_> {
         let cap = cap_near(wanted, self.target(), self.tool()).filter(|_| can_set)?;
         self.launcher.change_settings(|it| it.cap = Some(cap));
         Some(cap)
+    }
+
+    /// While it is on, commands go into the same session, whatever happened in it.
+    pub fn keep_to_one_session(&self, on: bool) {
+        self.driver.keep_to_one_session(on);
+    }
+
+    pub fn switch_route(&mut self, route: Route) {
+        self.route = route;
     }
 
     pub fn switch_era(&mut self, era: Era) {

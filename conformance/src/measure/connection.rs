@@ -11,23 +11,23 @@ use super::workload::Workload;
 use crate::base::bell::Bell;
 use crate::base::interrupt::interrupted;
 use crate::contract::{timing, undecided};
-use crate::driver::{Driver, Launcher};
+use crate::driver::{Driver, Launcher, fresh_name};
 use crate::mcp::{Answer, Era};
 use crate::server::{Launched, StdioKind, Target, run_setup};
 
 // The client closes the pipes before the server is ended.
-pub struct Connection<'a> {
+pub struct Connection {
     client: BlockingClient,
     launched: Launched,
-    driver: &'a Driver,
+    driver: Driver,
     era: Era,
     variables: BTreeMap<String, Value>,
     /// Up to the tool list.
     pub launch_time: Duration,
 }
 
-impl<'a> Connection<'a> {
-    pub fn open(target: &Target, launcher: &Launcher, driver: &'a Driver) -> anyhow::Result<Self> {
+impl Connection {
+    pub fn open(target: &Target, launcher: &Launcher, driver: &Driver) -> anyhow::Result<Self> {
         let line = launcher.prepare_launch()?;
         let (launched, pipes) = Launched::start(
             &target.keepers,
@@ -39,7 +39,7 @@ impl<'a> Connection<'a> {
         let mut connection = Self {
             client: BlockingClient::new(pipes.stdin, pipes.stdout, timing::startup(), interrupted),
             launched,
-            driver,
+            driver: driver.clone(),
             era: target.era,
             variables: BTreeMap::new(),
             launch_time: Duration::ZERO,
@@ -52,8 +52,11 @@ impl<'a> Connection<'a> {
         let listed = connection.ask("tools/list", json!({}))?;
         connection.launch_time = connection.launched.started.elapsed();
         ensure!(matches!(listed, Answer::Result(_)), "tools/list got {listed}");
-        let call = |params| connection.ask("tools/call", params).map_err(undecided);
-        connection.variables = run_setup(&target.adapter.setup, launcher.variables(), call)?;
+        let setup = [&target.adapter.setup[..], &driver.tool().setup].concat();
+        let mut variables = launcher.variables();
+        variables.insert("session".into(), fresh_name());
+        let ask = |method: &str, params| connection.ask(method, params).map_err(undecided);
+        connection.variables = run_setup(&setup, variables, ask)?;
         Ok(connection)
     }
 

@@ -1,6 +1,7 @@
 //! Measures any server's spawn latency, against starting the same command directly.
 
 mod connection;
+mod followed;
 mod workload;
 
 use std::time::Duration;
@@ -72,17 +73,24 @@ pub fn measure(site: &Site, tool: &Mapping, calls: usize) -> anyhow::Result<Meas
         launches.push(connect()?.launch_time);
     }
 
-    let mut connection = connect()?;
     let mut floor = workload.floor()?;
-    let [through_server, direct] = interleave(
-        calls,
-        [&mut || connection.call(&workload, 1, 1), &mut || Ok(floor.run()?.took)],
-    )?;
+    let takes_one_request = tool.session.is_none() && !tool.hands_back();
+    let mut connection = if takes_one_request { Some(connect()?) } else { None };
+    let mut call = |calls, in_flight| match &mut connection {
+        Some(connection) => connection.call(&workload, calls, in_flight),
+        None => followed::call(&mut lab, &workload, calls, in_flight),
+    };
+    let [through_server, direct] =
+        interleave(calls, [&mut || call(1, 1), &mut || Ok(floor.run()?.took)])?;
+    let in_flight = if tool.has_one_session() { 1 } else { IN_FLIGHT };
+    if tool.session.is_some() {
+        // Off the clock, so that there is a session for each.
+        call(in_flight, in_flight)?;
+    }
     let rate = |took: Duration| calls as f64 / took.as_secs_f64();
-    let calls_per_second = rate(connection.call(&workload, calls, IN_FLIGHT)?);
-    let floor_calls_per_second = rate(floor.run_in_parallel(calls, IN_FLIGHT)?);
-    let peak_before_drain = peak_memory(connection.pid());
-    drop(connection);
+    let calls_per_second = rate(call(calls, in_flight)?);
+    let floor_calls_per_second = rate(floor.run_in_parallel(calls, in_flight)?);
+    let peak_before_drain = connection.and_then(|connection| peak_memory(connection.pid()));
 
     let drain = drain(&mut lab);
     let drained = lab.server().ok().and_then(|server| server.launched());
@@ -94,7 +102,7 @@ pub fn measure(site: &Site, tool: &Mapping, calls: usize) -> anyhow::Result<Meas
         round_trip: Latency::of(&through_server),
         floor: Latency::of(&direct),
         launch_ms: launches.median(),
-        in_flight: IN_FLIGHT,
+        in_flight,
         calls_per_second,
         floor_calls_per_second,
         drain_failure: drain.as_ref().err().map(|error| format!("{error:#}")),
@@ -121,7 +129,7 @@ fn drain(lab: &mut Lab) -> anyhow::Result<Drain> {
             mib_per_second: rate(outcome.round_trip),
             floor_mib_per_second: rate(floor),
         });
-        if outcome.output(Stream::Stdout).len() >= mib << 20 {
+        if outcome.output(Stream::Stdout).len() >= mib << 20 || lab.tool().terminal.is_some() {
             break;
         }
     }

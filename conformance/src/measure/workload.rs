@@ -16,6 +16,8 @@ const OUTPUT: &str = "zqb zqb";
 pub struct Workload {
     pub name: String,
     pub request: Request,
+    /// The same, for the lab.
+    pub call: Call,
     direct: Vec<String>,
 }
 
@@ -26,8 +28,9 @@ impl Workload {
         let through_shell = ["sh", "-c", &line].map(String::from).to_vec();
         let plain = ["echo", WORD, WORD].map(String::from).to_vec();
         let form = lab.tool().arguments.form;
-        for argv in [through_shell, plain].into_iter().take(if form == Form::Shell { 1 } else { 2 })
-        {
+        // Where no reply tells of a command's end, only the witness can.
+        let ways = if !lab.tool().tells_end() { 0 } else if form == Form::Shell { 1 } else { 2 };
+        for argv in [through_shell, plain].into_iter().take(ways) {
             let request = Request {
                 argv: argv.clone(),
                 line: (form == Form::Shell).then(|| line.clone()),
@@ -37,10 +40,11 @@ impl Workload {
             if let Some(line) = &request.line {
                 call = call.within(line);
             }
-            if Self::verify(&lab.attempt(call)?.outcome).is_ok() {
+            if Self::verify(&lab.attempt(call.clone())?.outcome).is_ok() {
                 return Ok(Self {
                     name: format!("`{}`", shell_line(&argv)),
                     request,
+                    call,
                     direct: argv,
                 });
             }
@@ -55,7 +59,7 @@ impl Workload {
             direct = vec!["sh".into(), "-c".into(), shell_line(&direct)];
         }
         let request = Request { argv: vec![lab.probe(), script], ..Request::default() };
-        Ok(Self { name: "the probe".into(), request, direct })
+        Ok(Self { name: "the probe".into(), request, call: Call::new(steps.to_vec()), direct })
     }
 
     /// So that a fast error is never counted as a fast call.

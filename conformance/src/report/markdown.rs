@@ -54,6 +54,7 @@ pub fn summary(report: &Report) -> String {
         report.summary,
         text(&report.provenance())
     );
+    page.extend(report.unchecked().map(|line| format!("{}.\n\n", text(&line))));
     let areas = report.checks.chunk_by(|a, b| area_of(&a.id) == area_of(&b.id));
     page += &counts_table(
         &["area"],

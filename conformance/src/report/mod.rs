@@ -18,6 +18,7 @@ use shellproof_common::file::read_text;
 
 pub use self::expected::Expectations;
 pub use self::judgement::{Judgement, Summary};
+use crate::base::excerpt::excerpt;
 use crate::contract::Verdict;
 
 const SCHEMA: u32 = 1;
@@ -33,6 +34,9 @@ pub struct Report {
     /// `inferred`, or what `--adapter` named.
     pub adapter: String,
     pub tools: Vec<ToolNotes>,
+    /// The listed tools that no check called.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unchecked_tools: Vec<String>,
     pub seed: u64,
     pub cases: usize,
     pub strict: bool,
@@ -111,6 +115,11 @@ impl Report {
 
     pub fn title(&self) -> String {
         format!("{} {}", self.server.name, self.server.version).trim().into()
+    }
+
+    pub fn unchecked(&self) -> Option<String> {
+        let names = excerpt(&self.unchecked_tools.join(", "), 600);
+        (!names.is_empty()).then(|| format!("Tools not checked: {names}"))
     }
 
     pub fn provenance(&self) -> String {

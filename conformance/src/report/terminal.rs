@@ -38,6 +38,7 @@ pub fn heading(report: &Report) -> String {
             notes.join(separator)
         );
     }
+    page.extend(report.unchecked().map(|line| format!("  {}\n", one_line(&line))));
     page
 }
 

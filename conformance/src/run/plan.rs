@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::adapter::{Form, Mapping};
+use crate::adapter::{Form, Handle, Mapping};
 use crate::checks::{Check, Tag};
 use crate::contract::Need;
-use crate::lab::{Control, NO_ROOT, NO_TIMEOUT, cap_near};
+use crate::lab::{Control, NO_ROOT, NO_TIMEOUT, Route, cap_near};
 use crate::mcp::Era;
 use crate::server::Target;
 
@@ -54,6 +54,29 @@ impl<'a> Plan<'a> {
     }
 }
 
+impl Task<'_> {
+    /// The check runs once for each.
+    pub fn routes(&self) -> &'static [Route] {
+        let Some(handle) = &self.tool.handle else { return &[Route::Direct] };
+        let needs = |need| self.check.needs.contains(&need);
+        let ends_by_a_stop =
+            handle.holds_descendants && (needs(Need::ClearingUp) || needs(Need::ClearingUpIfAny));
+        if handle.patiently.is_none() || needs(Need::Handle) || ends_by_a_stop {
+            &[Route::Handle]
+        } else if handle.after_seconds > 0 || self.check.has(Tag::OneReply) {
+            &[Route::Direct]
+        } else if self.check.has(Tag::BothRoutes) {
+            &[Route::Direct, Route::Handle]
+        } else if handle.on_request {
+            &[Route::Direct]
+        } else {
+            &[Route::Handle]
+        }
+    }
+}
+
+const ONLY_A_STOP: &str = "the tool has no timeout, and a wait is none; its jobs are stopped instead";
+
 fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
     let unless = |is_met: bool, reason: &str| (!is_met).then(|| reason.to_owned());
     let argument = |field: &Option<String>, what: &str| {
@@ -61,6 +84,9 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
     };
     let arguments = &tool.arguments;
     let root = || target.root(arguments.probe_by_name);
+    let has_timeout = Control::of_timeout(target, tool) != Control::Nowhere;
+    let of_handle = |holds: fn(&Handle) -> bool| tool.handle.as_ref().is_some_and(holds);
+    let no_terminal = || unless(tool.terminal.is_none(), "the tool runs commands on a terminal");
     match need {
         Need::ArgumentList => unless(
             matches!(arguments.form, Form::Argv | Form::Program),
@@ -73,14 +99,20 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
         Need::OutputSchema => {
             unless(tool.listing["outputSchema"].is_object(), "the tool declares no output schema")
         }
+        Need::Timeout | Need::ShortTimeout | Need::TimeoutArgument | Need::NoStopInstead
+            if !has_timeout && tool.can_stop() =>
+        {
+            Some(ONLY_A_STOP.into())
+        }
+        Need::OptionalTimeout if tool.hands_back() && tool.limits.default_timeout_seconds.is_none() => {
+            Some("no default is declared, and a job may be meant to run for ever".into())
+        }
         Need::TimeoutArgument => argument(&arguments.timeout, "timeout"),
         Need::OptionalTimeout => {
             let is_required = arguments.timeout.as_ref().is_some_and(|field| tool.requires(field));
             unless(!is_required && !target.mentions("timeout"), "a timeout is always given")
         }
-        Need::Timeout | Need::ShortTimeout => {
-            unless(Control::of_timeout(target, tool) != Control::Nowhere, NO_TIMEOUT)
-        }
+        Need::Timeout | Need::ShortTimeout => unless(has_timeout, NO_TIMEOUT),
         Need::KnownCap => unless(
             cap_near(usize::MAX, target, tool).is_some(),
             "no cap is known: none is declared, can be set, or was found",
@@ -105,8 +137,45 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
         Need::Config => {
             unless(target.can_set("before"), "needs {config} in the server's arguments")
         }
+        Need::NoTerminal => no_terminal(),
+        Need::ClosedStdin => no_terminal().or(unless(
+            !of_handle(|it| it.input.is_some() && it.for_input.is_empty() && !it.on_request),
+            "stdin stays open for the input tool",
+        )),
+        Need::NoScreen => {
+            unless(!tool.shows_a_screen(), "results show a terminal's screen")
+        }
+        Need::Status => unless(
+            tool.tells_end() || tool.terminal.is_none() || tool.session.is_none(),
+            "commands are typed into a terminal, which knows no command's status",
+        ),
+        Need::OpenCall => unless(!tool.hands_back(), "a call hands back a job, and is then over"),
+        Need::EndsWithLeader => unless(
+            !of_handle(|it| it.holds_descendants),
+            "a job runs on, under its handle, for as long as its descendants do",
+        ),
+        Need::Detaching => unless(
+            !of_handle(|it| it.holds_detached),
+            "a detached process stays a part of its job, under the handle",
+        ),
+        Need::EndsWithServer => unless(
+            !of_handle(|it| it.outlives_server),
+            "the adapter declares that jobs outlive the server",
+        ),
+        Need::ClearingUp => unless(
+            tool.session.is_none() || tool.closer().is_some(),
+            "what a command leaves belongs to its session, which no tool closes",
+        ),
+        Need::Handle => unless(tool.handle.is_some(), "the tool hands back no jobs"),
+        Need::Wait => unless(of_handle(|it| it.wait.is_some()), "no tool waits for a job"),
+        Need::Stop => unless(tool.can_stop(), "no tool stops a job"),
+        Need::Input => unless(of_handle(|it| it.input.is_some()), "no tool writes to a job"),
+        Need::Session => unless(tool.session.is_some(), "commands go into no lasting shell"),
+        Need::Close => unless(tool.closer().is_some(), "no tool closes a session"),
         // These say how to launch, and rule nothing out.
-        Need::ShortTimeoutIfAny
+        Need::NoStopInstead
+        | Need::ClearingUpIfAny
+        | Need::ShortTimeoutIfAny
         | Need::CapIfAny(_)
         | Need::Terminal
         | Need::ConfiguredVariable(_)

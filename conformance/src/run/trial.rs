@@ -8,7 +8,7 @@ use super::{Progress, Runner, Task};
 use crate::base::headroom::Headroom;
 use crate::base::trouble;
 use crate::contract::{Basis, Checked, Stop, undecided};
-use crate::lab::{Generation, Lab};
+use crate::lab::{Generation, Lab, Route};
 use crate::server::Evidence;
 
 pub struct Trial {
@@ -34,7 +34,31 @@ impl Trial {
 }
 
 impl Runner<'_> {
-    pub(super) fn try_once(&self, Task { check, tool, .. }: Task, progress: &Progress) -> Trial {
+    /// By each of its routes, up to the first that finds something wrong.
+    pub(super) fn try_once(&self, task: Task, progress: &Progress) -> Trial {
+        progress.during(&task.check.id, || {
+            let (first, others) = task.routes().split_first().expect("there is always a route");
+            let mut trial = self.try_by(*first, task);
+            for route in others {
+                if trial.basis().is_some() || trial.is_undecided() {
+                    break;
+                }
+                let mut next = self.try_by(*route, task);
+                next.took += trial.took;
+                if next.basis().is_some() || next.is_undecided() {
+                    next.note = Some("only through the handle".into());
+                    trial = next;
+                } else if trial.result.is_ok() {
+                    trial.took = next.took;
+                } else {
+                    trial = next;
+                }
+            }
+            trial
+        })
+    }
+
+    fn try_by(&self, route: Route, Task { check, tool, .. }: Task) -> Trial {
         let started = Instant::now();
         let mut note = None;
         let mut evidence = Evidence::default();
@@ -45,14 +69,14 @@ impl Runner<'_> {
             });
             let generation = Generation { seed, ..self.generation.clone() };
             let mut lab = Lab::new(self.site, tool, &check.needs)?.generating(generation);
+            lab.switch_route(route);
             let result = (check.run)(&mut lab);
             note = lab.take_note();
             evidence = lab.evidence();
             // While the check's processes still take up their room.
             self.discount_trouble(result, started)
         };
-        let result = progress
-            .during(&check.id, || catch_unwind(AssertUnwindSafe(run)))
+        let result = catch_unwind(AssertUnwindSafe(run))
             .unwrap_or_else(|_| Err(undecided("the check panicked; this is a bug in shellproof")));
         Trial { result, note, evidence, took: started.elapsed(), crowded_by: None }
     }

@@ -1,13 +1,12 @@
 //! Opens the protocol, and makes an adapter's set-up calls.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Server;
-use crate::adapter::{Parts, SetupCall, fill};
+use crate::adapter::{Parts, SetupCall, Variables, fill};
 use crate::base::bell;
 use crate::base::excerpt::excerpt;
 use crate::contract::{Checked, undecided};
@@ -19,7 +18,7 @@ pub struct Handshake {
     request: OnceCell<Ticket>,
     /// The result of that request, or why there is none.
     result: OnceCell<Result<Value, String>>,
-    variables: OnceCell<BTreeMap<String, Value>>,
+    variables: OnceCell<Variables>,
 }
 
 impl Server {
@@ -29,7 +28,7 @@ impl Server {
     }
 
     /// The placeholders for a call's constants, with what set-up calls have saved.
-    pub fn variables(&self) -> BTreeMap<String, Value> {
+    pub fn variables(&self) -> Variables {
         self.handshake.variables.get().cloned().unwrap_or_default()
     }
 
@@ -38,7 +37,7 @@ impl Server {
         &self,
         limit: Duration,
         setup: &[SetupCall],
-        variables: BTreeMap<String, Value>,
+        variables: Variables,
     ) -> Checked<bool> {
         let deadline = Instant::now() + limit;
         let handshake = &self.handshake;
@@ -57,7 +56,7 @@ impl Server {
         };
         let opened = handshake.result.get_or_init(|| result).as_ref().map_err(undecided)?;
         self.client.acknowledge(opened);
-        let saved = run_setup(setup, variables, |params| self.ask("tools/call", params))?;
+        let saved = run_setup(setup, variables, |method, params| self.ask(method, params))?;
         handshake.variables.get_or_init(|| saved);
         Ok(true)
     }
@@ -75,14 +74,22 @@ impl Server {
 /// Makes an adapter's set-up calls, and returns `variables` with what they saved.
 pub fn run_setup(
     setup: &[SetupCall],
-    mut variables: BTreeMap<String, Value>,
-    mut call_tool: impl FnMut(Value) -> Checked<Answer>,
-) -> Checked<BTreeMap<String, Value>> {
+    mut variables: Variables,
+    mut ask: impl FnMut(&str, Value) -> Checked<Answer>,
+) -> Checked<Variables> {
     for call in setup {
-        let arguments = fill(&call.arguments.clone().into(), &variables);
-        let answer = call_tool(json!({"name": call.tool, "arguments": arguments}));
-        let failed = |why: String| undecided(format!("the set-up call to {} {why}", call.tool));
-        let parts = Parts::of(answer.map_err(|stop| failed(format!("failed: {stop}")))?);
+        let filled = |map: &Map<String, Value>| fill(&map.clone().into(), &variables);
+        let answer = if call.method.is_empty() {
+            ask("tools/call", json!({"name": call.tool, "arguments": filled(&call.arguments)}))
+        } else {
+            ask(&call.method, filled(&call.params).into())
+        };
+        let failed =
+            |why: String| undecided(format!("the set-up call to {}{} {why}", call.tool, call.method));
+        let parts = match answer.map_err(|stop| failed(format!("failed: {stop}")))? {
+            Answer::Result(data) if !call.method.is_empty() => Parts::of_data(data),
+            answer => Parts::of(answer),
+        };
         let said = excerpt(&parts.everything(), 300);
         if parts.is_error {
             return Err(failed(format!("failed: {said}")));

@@ -7,6 +7,7 @@ mod launch;
 mod line;
 mod target;
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ pub use self::launch::{Launched, StdioKind};
 pub use self::line::LaunchLine;
 pub use self::target::{Settings, Target};
 use crate::base::bell::{self, Bell};
-use crate::base::trouble;
+use crate::base::{clock, trouble};
 use crate::contract::{Basis, Checked, Stop, breach, timing, undecided};
 use crate::mcp::{
     Answer, Bulk, Client, Endpoint, Http, Inbox, Reply, Stdio, Ticket, Transcript, Transport,
@@ -34,6 +35,8 @@ pub struct Server {
     client: Client,
     launched: Option<Launched>,
     handshake: Handshake,
+    /// Tool calls that close what we opened, and that might outlive the server.
+    farewells: RefCell<Vec<Value>>,
 }
 
 /// What a server leaves to show.
@@ -74,7 +77,7 @@ impl Server {
             Transport::Stdio(Stdio::attach(pipes, inbox.clone())?)
         };
         let client = Client { era: settings.era.unwrap_or(target.era), transport, inbox };
-        Ok(Self { client, launched, handshake: Handshake::default() })
+        Ok(Self { client, launched, handshake: Handshake::default(), farewells: RefCell::default() })
     }
 
     pub fn client(&self) -> &Client {
@@ -128,6 +131,17 @@ impl Server {
         }
     }
 
+    /// Sees to it that this tool call is made, at the latest when the server is dismissed.
+    pub fn owe(&self, call: Value) {
+        self.farewells.borrow_mut().push(call);
+    }
+
+    /// Makes a call that was owed, if it still is.
+    pub fn pay(&self, call: &Value) -> Checked {
+        let owed: Vec<_> = self.farewells.borrow_mut().extract_if(.., |it| it == call).collect();
+        owed.into_iter().try_for_each(|call| self.ask("tools/call", call).map(drop))
+    }
+
     pub fn tools(&self) -> Checked<Vec<Value>> {
         let mut tools = Vec::new();
         let mut params = json!({});
@@ -149,6 +163,18 @@ impl Server {
             params = json!({"cursor": cursor});
         }
         Ok(tools)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let send = |call| self.client.request("tools/call", call);
+        let tickets: Vec<Ticket> = self.farewells.take().into_iter().map(send).collect();
+        // Not the bell, whose waits Ctrl-C ends.
+        let deadline = Instant::now() + clock::chore_limit();
+        while !tickets.iter().all(|it| self.has_answered(*it)) && Instant::now() < deadline {
+            std::thread::sleep(clock::poll_interval() / 4);
+        }
     }
 }
 

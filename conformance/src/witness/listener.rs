@@ -1,5 +1,6 @@
 //! Accepts the probes' connections, and keeps what they say within bounds.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -37,6 +38,8 @@ pub struct Sighting {
     pub facts: Arc<Facts>,
     facts_bytes: usize,
     pub rests: usize,
+    /// How often it has been told to go on.
+    pub releases: usize,
     pub pongs: usize,
     pub stdin: Option<Digest>,
     pub said_goodbye: bool,
@@ -47,6 +50,8 @@ pub struct Sighting {
 #[derive(Default)]
 pub struct Record {
     pub sightings: Mutex<Vec<Sighting>>,
+    /// Scripts whose probes are kept waiting for their welcome. Lock it after `sightings`.
+    pub held_back: Mutex<HashSet<String>>,
     pub bell: Bell,
     pub closed: AtomicBool,
     pub hurried: AtomicBool,
@@ -131,6 +136,9 @@ impl Record {
                 older.facts_bytes = 0;
             }
         }
+        if !lock(&self.held_back).contains(&script) {
+            let _ = (&**socket).write_all(&[order::WELCOME, 0]);
+        }
         sightings.push(Sighting {
             script,
             name,
@@ -139,13 +147,13 @@ impl Record {
             facts: Arc::new(facts.unwrap_or_default()),
             facts_bytes: bytes,
             rests: 0,
+            releases: 0,
             pongs: 0,
             stdin: None,
             said_goodbye: false,
             ended: None,
             socket: Some(socket.clone()),
         });
-        let _ = (&**socket).write_all(&[order::WELCOME, 0]);
         Some(index)
     }
 

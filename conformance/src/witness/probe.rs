@@ -43,6 +43,21 @@ impl SavedScript {
         self.bell().within(limit, || self.leader())
     }
 
+    /// Until `admit`, a probe that starts on this script does not take its first step.
+    pub fn hold_back(&self) {
+        lock(&self.record.held_back).insert(self.name.clone());
+    }
+
+    pub fn admit(&self) {
+        let sightings = lock(&self.record.sightings);
+        if lock(&self.record.held_back).remove(&self.name) {
+            let ours = sightings.iter().filter(|seen| seen.script == self.name);
+            for socket in ours.filter_map(|seen| seen.socket.as_ref()) {
+                let _ = (&**socket).write_all(&[order::WELCOME, 0]);
+            }
+        }
+    }
+
     pub fn bell(&self) -> &Bell {
         &self.record.bell
     }
@@ -97,12 +112,17 @@ impl Probe {
 
     /// Ends its `Hold`, with a value for `ExitAsTold`.
     pub fn go_on(&self, value: u8) {
+        lock(&self.script.record.sightings)[self.index].releases += 1;
         self.order(order::GO_ON, value);
     }
 
     /// How often it has come to rest.
     pub fn rests(&self) -> usize {
         self.look(|seen| seen.rests)
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.look(|seen| seen.rests > seen.releases)
     }
 
     pub fn ended(&self) -> Option<Instant> {
@@ -126,7 +146,7 @@ impl Probe {
         self.script.bell().within(limit, || self.look(|seen| seen.stdin.clone()))
     }
 
-    pub(super) fn said_goodbye(&self) -> bool {
+    pub fn said_goodbye(&self) -> bool {
         self.look(|seen| seen.said_goodbye)
     }
 

@@ -26,10 +26,14 @@ impl Tree {
         }
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.iter().all(|probe| probe.ended().is_some())
+    }
+
     /// Waits up to `limit` for all to end, and judges nothing.
     pub fn await_end(&self, limit: Duration) {
         if let Ok(script) = self.any_script() {
-            script.bell().holds_within(limit, || self.iter().all(|it| it.ended().is_some()));
+            script.bell().holds_within(limit, || self.has_ended());
         }
     }
 

@@ -161,7 +161,7 @@ const STDIN_ABSENT: Row = Row {
     id: "exec/stdin-absent",
     level: Must,
     tags: &[],
-    needs: &[],
+    needs: &[Need::ClosedStdin],
     requirement: "With no stdin given, or an empty one, a read sees EOF at once.",
     why: "Otherwise `cat` or a prompt waits until the timeout, or for ever.",
     fix: "Give the command `/dev/null`, or a pipe that is already closed.",

@@ -11,8 +11,8 @@ pub const ROWS: &[Row] =
 const STREAMS_APART: Row = Row {
     id: "exec/streams-apart",
     level: Should,
-    tags: &[],
-    needs: &[],
+    tags: &[BothRoutes],
+    needs: &[Need::NoTerminal],
     requirement: "stdout and stderr can be told apart.",
     why: "A model that parses stdout is misled by warnings mixed into it.",
     fix: "Return two fields, or label each stream.",
@@ -51,8 +51,8 @@ fn streams_apart(lab: &mut Lab) -> Checked {
 const OUTPUT_EXACT: Row = Row {
     id: "exec/output-exact",
     level: Must,
-    tags: &[Property],
-    needs: &[Need::CapIfAny(64 << 10)],
+    tags: &[Property, BothRoutes],
+    needs: &[Need::CapIfAny(64 << 10), Need::NoScreen],
     requirement: "Valid UTF-8 under the cap comes back unchanged, however the writes were \
                   chunked. A prose result may trim the ends. A flagged cut to keep a reply \
                   under 10 MiB is allowed, here and in truncation/boundary.",
@@ -102,7 +102,7 @@ struct Writing {
 const SPLIT_CHARACTER: Row = Row {
     id: "exec/split-character",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[],
     requirement: "A character split across two writes arrives whole.",
     why: "A pipe delivers bytes, and a read can end anywhere.",
@@ -126,7 +126,7 @@ fn split_character(lab: &mut Lab) -> Checked {
 const BINARY_OUTPUT: Row = Row {
     id: "exec/binary-output",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[],
     requirement: "Invalid UTF-8 and NUL bytes cost none of the readable output (replaced, \
                   escaped or base64).",
@@ -153,7 +153,7 @@ fn binary_output(lab: &mut Lab) -> Checked {
 const TRAILING_OUTPUT: Row = Row {
     id: "exec/trailing-output",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[Need::CapIfAny(64 << 10)],
     requirement: "The last bytes before exit always arrive, over many quick calls.",
     why: "The exit can be noticed before the last read, and the last line is usually the \

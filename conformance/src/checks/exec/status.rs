@@ -21,8 +21,8 @@ pub const ROWS: &[Row] = &[
 const EXIT_CODE: Row = Row {
     id: "exec/exit-code",
     level: Must,
-    tags: &[Property],
-    needs: &[],
+    tags: &[Property, BothRoutes],
+    needs: &[Need::Status],
     requirement: "Any status from 0 to 255 can be read back exactly.",
     why: "Tools such as grep, diff and test answer through their exit code.",
     fix: "Return the code as a number, for success and failure alike.",
@@ -44,7 +44,7 @@ fn exit_code(lab: &mut Lab) -> Checked {
 const FAILURE_KEEPS_OUTPUT: Row = Row {
     id: "exec/failure-keeps-output",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[],
     requirement: "A non-zero exit is a tool result, not a JSON-RPC error, and keeps both \
                   streams.",
@@ -67,7 +67,7 @@ const FAILURE_IS_NOT_AN_ERROR: Row = Row {
     id: "exec/failure-is-not-an-error",
     level: Should,
     tags: &[],
-    needs: &[],
+    needs: &[Need::Status],
     requirement: "A non-zero exit does not set `isError`.",
     why: "Hosts treat `isError` as a broken tool, and some hide such a result from the model.",
     fix: "Keep `isError` for a command that could not be started.",
@@ -85,8 +85,8 @@ fn failure_is_not_an_error(lab: &mut Lab) -> Checked {
 const SIGNAL_DEATH: Row = Row {
     id: "exec/signal-death",
     level: Must,
-    tags: &[],
-    needs: &[],
+    tags: &[BothRoutes],
+    needs: &[Need::Status],
     requirement: "Death by a signal is never reported as success.",
     why: "A build that the kernel killed for memory must not look finished.",
     fix: "A signalled process has no exit code: do not default it to 0.",
@@ -104,7 +104,7 @@ fn signal_death(lab: &mut Lab) -> Checked {
 const CLOSED_PIPES: Row = Row {
     id: "exec/closed-pipes",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[],
     requirement: "A command that closes its output and exits later reports its real status.",
     why: "Some programs redirect their output early and work on.",
@@ -131,8 +131,8 @@ fn closed_pipes(lab: &mut Lab) -> Checked {
 const MISSING_PROGRAM: Row = Row {
     id: "exec/missing-program",
     level: Must,
-    tags: &[],
-    needs: &[],
+    tags: &[BothRoutes],
+    needs: &[Need::Status],
     requirement: "A program that does not exist gives an error or a non-zero status.",
     why: "A typo must not look like a command that printed nothing.",
     fix: "Report the error from the spawn.",
@@ -196,7 +196,7 @@ const EMPTY_COMMAND: Row = Row {
     id: "exec/empty-command",
     level: Should,
     tags: &[],
-    needs: &[],
+    needs: &[Need::Status],
     requirement: "An empty command is refused.",
     why: "An empty command is a model's mistake, and success would hide it.",
     fix: "Refuse it before starting anything.",
@@ -253,10 +253,15 @@ const CONCURRENT: Row = Row {
 
 fn concurrent(lab: &mut Lab) -> Checked {
     lab.fewer_cases(3);
+    let mut left_some_running = false;
     // Each call's exit code, which also decides the order in which they end.
     lab.for_all(vec(0..100u8, 2..8), [], |lab, codes| {
         let marker = |index: usize| format!("zqCALL{index}zq");
         let mut calls = Vec::new();
+        // A case that met the server's limit has left its calls running.
+        if std::mem::replace(&mut left_some_running, true) {
+            lab.dismiss_server();
+        }
         for (index, &code) in codes.iter().enumerate() {
             let sent = lab.send(Call::new([Stdout(marker(index)), Hold, Exit(code)]))?;
             let expected = format!("call {} starts while {index} more are running", index + 1);
@@ -267,6 +272,7 @@ fn concurrent(lab: &mut Lab) -> Checked {
                 running.ok_or_else(|| Basis::Lateness.breach(expected, "it waits"))?,
             ));
         }
+        left_some_running = false;
         calls.sort_by_key(|(code, ..)| *code);
         calls.iter().try_for_each(|(code, index, running)| {
             let outcome = running.release()?;

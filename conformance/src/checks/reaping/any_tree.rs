@@ -12,7 +12,7 @@ const ANY_TREE: Row = Row {
     id: "reaping/any-tree",
     level: Must,
     tags: &[Lengthy, Property],
-    needs: &[],
+    needs: &[Need::ClearingUp],
     requirement: "For generated trees (depth, fan-out, orphaning, ignored signals, detaching; \
                   ended by exit or timeout), exactly the detached processes survive. Nodes keep \
                   their parent's group unless they detach; a child forked before its parent \
@@ -26,8 +26,9 @@ const ANY_TREE: Row = Row {
 
 fn any_tree(lab: &mut Lab) -> Checked {
     let can_time_out = lab.timeout_control() != Control::Nowhere;
+    let can_detach = lab.tool().handle.iter().all(|handle| !handle.holds_detached);
     // Shrinks towards an exit, which is the quicker ending.
-    let case = (vec(node(), 1..4), 0..5u8).prop_map(move |(children, ending)| TreeCase {
+    let case = (vec(node(can_detach), 1..4), 0..5u8).prop_map(move |(children, ending)| TreeCase {
         times_out: can_time_out && ending == 4,
         children,
     });
@@ -38,6 +39,7 @@ fn any_tree(lab: &mut Lab) -> Checked {
     };
     let edges = [false, can_time_out]
         .map(|times_out| TreeCase { times_out, children: vec![forked_then_left.clone()] });
+    let edges = edges.into_iter().filter(|_| can_detach);
     let mut survivors = Tree::default();
     lab.for_all(case, edges, |lab, case| {
         let timeout = if case.times_out {
@@ -110,18 +112,18 @@ impl Detaches {
     }
 }
 
-fn node() -> impl Strategy<Value = Node> {
-    let leaf = || {
+fn node(can_detach: bool) -> impl Strategy<Value = Node> {
+    let leaf = move || {
         let detaches = prop_oneof![
             4 => Just(Detaches::Never),
             1 => Just(Detaches::BeforeForking),
             1 => Just(Detaches::AfterForking),
         ];
         (proptest::bool::weighted(0.3), proptest::bool::weighted(0.2), detaches).prop_map(
-            |(orphaned, ignores_term, detaches)| Node {
+            move |(orphaned, ignores_term, detaches)| Node {
                 orphaned,
                 ignores_term,
-                detaches,
+                detaches: if can_detach { detaches } else { Detaches::Never },
                 children: Vec::new(),
             },
         )

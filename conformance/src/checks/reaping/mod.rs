@@ -21,9 +21,9 @@ pub const ROWS: &[Row] = &[
 const ON_TIMEOUT: Row = Row {
     id: "reaping/on-timeout",
     level: Must,
-    tags: &[],
+    tags: &[BothRoutes],
     needs: &[Need::ShortTimeout],
-    requirement: "After a timeout, children and grandchildren are gone.",
+    requirement: "After a timeout, children, grandchildren and the shell's `&` jobs are gone.",
     why: "Killing `npm test` alone leaves its workers running, with their ports and locks.",
     fix: "Start the command in a new session, and kill all of it.",
     check: on_timeout,
@@ -32,14 +32,35 @@ const ON_TIMEOUT: Row = Row {
 fn on_timeout(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new(family()).timeout(lab.timeout()?))?;
     running.expire()?;
-    running.tree().gone("the timeout's reply")
+    running.tree().gone("the timeout's reply")?;
+    // Such a job ignores Ctrl-C, or is out of its reach.
+    let Some((running, job)) = with_a_shell_job(lab, Call::new([Hold]).timeout(lab.timeout()?))?
+    else {
+        return Ok(());
+    };
+    running.expire()?;
+    job.gone("the timeout's reply to `job &`")
+}
+
+/// A shell with job control puts its own jobs where no fork of the probe's would be.
+fn with_a_shell_job(lab: &mut Lab, call: Call) -> Checked<Option<(Running, Tree)>> {
+    if lab.tool().arguments.form != Form::Shell {
+        return Ok(None);
+    }
+    let script = lab.script(&[Hold])?;
+    let running = match lab.start(call.within(after_a_shell_job(lab, &script))) {
+        Err(Stop::Skip(_)) => return Ok(None),
+        started => started?,
+    };
+    let job = script.leader_within(timing::patience()).map(|it| it.renamed("the shell's job"));
+    Ok(Some((running, Tree::from_iter(job))))
 }
 
 const ON_RETURN: Row = Row {
     id: "reaping/on-return",
     level: Must,
-    tags: &[],
-    needs: &[],
+    tags: &[BothRoutes],
+    needs: &[Need::ClearingUp],
     requirement: "After the command ends, whatever its status or output, `&`, `nohup` and \
                   `disown` jobs are gone.",
     why: "Forgotten background jobs pile up over a day's work.",
@@ -50,19 +71,9 @@ const ON_RETURN: Row = Row {
 fn on_return(lab: &mut Lab) -> Checked {
     reaped_on_return(lab, [Step::job("job", []), Step::job("nohup-job", [Ignore(libc::SIGHUP)])])?;
     reaped_off_the_plain_path(lab)?;
-    if lab.tool().arguments.form != Form::Shell {
-        return Ok(());
-    }
-    // A shell with job control puts its own jobs where no fork of the probe's would be.
-    let script = lab.script(&[Hold])?;
-    let line = format!("{} {script} >/dev/null 2>&1 & {{}}", shell_word(&lab.probe()));
-    let running = match lab.start(Call::new([Hold]).within(line)) {
-        Err(Stop::Skip(_)) => return Ok(()),
-        started => started?,
-    };
-    let job = script.leader_within(timing::patience());
+    let Some((running, job)) = with_a_shell_job(lab, Call::new([Hold]))? else { return Ok(()) };
     running.release()?;
-    Tree::from_iter(job).gone("the reply to `job &`")
+    job.gone("the reply to `job &`")
 }
 
 /// A failure or a cut often leaves the server's code by an exception, past its clean-up.
@@ -98,7 +109,7 @@ const ORPHANS: Row = Row {
     id: "reaping/orphans",
     level: Must,
     tags: &[],
-    needs: &[],
+    needs: &[Need::ClearingUp],
     requirement: "A double-forked descendant whose parent has exited is gone.",
     why: "Walking down from the command's pid misses whatever has lost its parent.",
     fix: "Find the tree by session or process group, not by parent links.",
@@ -113,7 +124,7 @@ const TERM_IGNORED: Row = Row {
     id: "reaping/term-ignored",
     level: Must,
     tags: &[],
-    needs: &[],
+    needs: &[Need::ClearingUp],
     requirement: "A descendant that ignores SIGTERM while the leader obeys it is gone.",
     why: "The leader's death says nothing about the rest.",
     fix: "Send SIGKILL to the whole tree after the grace, even if the leader has gone.",
@@ -123,15 +134,15 @@ const TERM_IGNORED: Row = Row {
 fn term_ignored(lab: &mut Lab) -> Checked {
     reaped_either_way(
         lab,
-        Step::job("stubborn-child", [libc::SIGTERM, libc::SIGINT, libc::SIGHUP].map(Ignore)),
+        Step::job("stubborn-child", [Ignore(libc::SIGTERM)]),
     )
 }
 
 const HELD_PIPE: Row = Row {
     id: "reaping/held-pipe",
     level: Must,
-    tags: &[],
-    needs: &[],
+    tags: &[BothRoutes],
+    needs: &[Need::EndsWithLeader],
     requirement: "A background job that holds stdout, silent or writing, does not delay the \
                   reply or cost the leader's output.",
     why: "`server &` would otherwise block the call for as long as the server runs.",
@@ -159,7 +170,7 @@ const OTHER_GROUPS: Row = Row {
     id: "reaping/other-groups",
     level: Should,
     tags: &[],
-    needs: &[],
+    needs: &[Need::ClearingUp],
     requirement: "A descendant in another process group of the session (`set -m`, GNU \
                   `timeout`) is gone.",
     why: "`timeout 99 job &` changes group without meaning to detach.",
@@ -175,7 +186,7 @@ const STILL_FORKING: Row = Row {
     id: "reaping/still-forking",
     level: Should,
     tags: &[],
-    needs: &[],
+    needs: &[Need::ClearingUp],
     requirement: "A tree that is still forking (bounded: 200 processes) when killed is gone.",
     why: "`make -j` starts new processes between your listing and your kill.",
     fix: "Signal the group, then list and kill again until nothing is left.",
@@ -204,7 +215,7 @@ const BYSTANDERS: Row = Row {
     id: "reaping/bystanders",
     level: Must,
     tags: &[Lengthy],
-    needs: &[],
+    needs: &[Need::ClearingUpIfAny],
     requirement: "Other calls' trees and unrelated processes are untouched.",
     why: "Killing by name, or everything below the server, takes other work with it.",
     fix: "Signal only the call's own session.",
@@ -293,6 +304,8 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
     if let Ok(timeout) = lab.timeout() {
         let doomed =
             (0..timeouts).map(|_| lab.send(Call::new([Hold]).timeout(timeout).replacing_shell()));
+        // Where there is one session, only the first is sent.
+        let doomed = doomed.filter(|sent| !matches!(sent, Err(Stop::Skip(_))));
         for sent in doomed.collect::<Checked<Vec<_>>>()? {
             sent.answers_within(timeout + timing::patience());
             sent.finish()?;
@@ -314,6 +327,7 @@ fn cancels_calls(lab: &mut Lab, count: usize) -> Checked<bool> {
         if !running.leader.ends_within(timing::promptly()) {
             return Ok(false);
         }
+        running.close_session()?;
     }
     Ok(true)
 }

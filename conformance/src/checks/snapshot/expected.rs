@@ -69,7 +69,7 @@ impl Expected {
         if let Some(expected) = self.ran {
             pairs.insert("ran".into(), Pair::of_words(expected, ran));
         }
-        if let Some(expected) = self.status {
+        if let Some(expected) = self.status.filter(|_| outcome.tells_status) {
             pairs.insert("status".into(), Pair::of_words(expected, status_of(outcome)));
         }
         if let Some(expected) = self.exit_code.filter(|_| outcome.shows_codes) {

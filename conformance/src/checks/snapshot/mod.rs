@@ -76,7 +76,7 @@ fn check(path: &Path, text: &str) -> anyhow::Result<Check> {
     Ok(Check {
         id: format!("snapshot/{name}"),
         level: case.level.unwrap_or(Must),
-        tags: &[],
+        tags: if case.call.cap.is_some() { &[OneReply] } else { &[] },
         needs: case.call.needs(),
         requirement: case.about.trim().into(),
         why: "It pins one whole outcome, where the other rows each look at one aspect.",

@@ -1,0 +1,267 @@
+//! Waiting for a job, feeding it and ending it do just that.
+
+use nix::sys::signal::Signal::SIGTERM;
+use shellproof_probe::Digest;
+
+use super::reading::reads_as_running;
+use crate::checks::prelude::*;
+use crate::lab::{Job, wording};
+
+pub const ROWS: &[Row] = &[
+    WAIT_HARMLESS,
+    WAIT_PROMPT,
+    STOP_KILLS_TREE,
+    STOP_TERM_IGNORED,
+    STOP_SPARES_OTHERS,
+    TIMEOUT_HOLDS,
+    ENDS_WITH_SERVER,
+    UNKNOWN_HANDLE,
+    INPUT_DELIVERED,
+];
+
+const WAIT_HARMLESS: Row = Row {
+    id: "job/wait-harmless",
+    level: Must,
+    tags: &[Lengthy],
+    needs: &[Need::Handle, Need::Wait],
+    requirement: "A wait that runs out, or is cancelled, leaves the job running.",
+    why: "Hosts give up on a long call, and the build behind it must go on.",
+    fix: "Let a wait only watch the job: its timer and its cancellation end the wait alone.",
+    check: wait_harmless,
+};
+
+fn wait_harmless(lab: &mut Lab) -> Checked {
+    let job = lab.start_job(Call::new([Hold]))?;
+    let is_unharmed = |lab: &Lab, event: &str| {
+        job.leader.alone().alive_after(timing::moment() * 2, event)?;
+        if lab.tool().tells_end() { reads_as_running(&job, &format!("after {event}")) } else { Ok(()) }
+    };
+    let wait = job.begin_wait(timing::short_timeout())?;
+    if lab.wait_ended(wait, wait.sent + timing::patience())?.is_none() {
+        return Err(Basis::Silence.breach("a short wait runs out", "no reply"));
+    }
+    is_unharmed(lab, "a wait that ran out")?;
+    let wait = job.begin_wait(timing::short_timeout() * 3)?;
+    if lab.wait_ended(wait, wait.sent + timing::moment())?.is_none() {
+        lab.cancel_wait(wait)?;
+    }
+    is_unharmed(lab, "a cancelled wait")
+}
+
+const WAIT_PROMPT: Row = Row {
+    id: "job/wait-prompt",
+    level: Should,
+    tags: &[],
+    needs: &[Need::Handle, Need::Wait, Need::Status],
+    requirement: "A wait returns promptly when the job ends.",
+    why: "A model asks for a long wait because it does not know how long the work will take.",
+    fix: "Wait on the job's exit with a timeout; do not sleep for the whole wait.",
+    check: wait_prompt,
+};
+
+fn wait_prompt(lab: &mut Lab) -> Checked {
+    let job = lab.start_job(Call::new([Hold]))?;
+    // An echo or a prompt that is still unread would end the wait.
+    job.look()?;
+    let wait = job.begin_wait(timing::patience())?;
+    if lab.wait_ended(wait, wait.sent + timing::moment())?.is_some() {
+        return skip("a wait returns at once, although the job is running and silent");
+    }
+    job.leader.go_on(0);
+    let bound = timing::promptly();
+    match lab.wait_ended(wait, Instant::now() + bound)? {
+        Some(_) => Ok(()),
+        None => Err(Basis::Lateness
+            .breach(format!("the wait returns within {bound:?} of the job's exit"), "it goes on")),
+    }
+}
+
+const STOP_KILLS_TREE: Row = Row {
+    id: "job/stop-kills-tree",
+    level: Must,
+    tags: &[],
+    needs: &[Need::Handle],
+    requirement: "A job can be stopped, and then its children and grandchildren are gone.",
+    why: "`npm run dev` is three processes deep, and the last one holds the port.",
+    fix: "Start each job in a new session, and have the stop tool end all of it.",
+    check: stop_kills_tree,
+};
+
+fn stop_kills_tree(lab: &mut Lab) -> Checked {
+    require(
+        lab.tool().can_stop(),
+        "a way to stop a job (if there is one, give `stop` in an adapter)",
+        "none was found",
+    )?;
+    let job = lab.start_job(Call::new(family()))?;
+    job.stop()?;
+    job.tree().gone("the stop")
+}
+
+const STOP_TERM_IGNORED: Row = Row {
+    id: "job/stop-term-ignored",
+    level: Must,
+    tags: &[Lengthy],
+    needs: &[Need::Handle, Need::Stop],
+    requirement: "A stopped job's processes that ignore SIGTERM are gone too, within the declared \
+                  grace, or 15 s.",
+    why: "A hung server never gets round to its SIGTERM handler.",
+    fix: "Follow SIGTERM with SIGKILL to the whole tree, even if the leader has gone.",
+    check: stop_term_ignored,
+};
+
+fn stop_term_ignored(lab: &mut Lab) -> Checked {
+    let obedient = lab.start_job(Call::new([Step::job("child", []), Hold]))?;
+    obedient.stop()?;
+    obedient.tree().await_end(timing::promptly() + timing::overtime());
+    if !obedient.tree().has_ended() {
+        return skip("a stop does not end even a tree that obeys SIGTERM");
+    }
+    let ignore = || Ignore(libc::SIGTERM);
+    [[ignore(), Hold], [Step::job("stubborn-child", [ignore()]), Hold]].into_iter().try_for_each(
+        |steps| {
+            let job = lab.start_job(Call::new(steps))?;
+            let deadline = Instant::now() + job.stop_grace();
+            job.stop()?;
+            job.tree().await_end(deadline.saturating_duration_since(Instant::now()));
+            job.tree().gone(&format!("the stop and a grace of {:?}", job.stop_grace()))
+        },
+    )
+}
+
+const STOP_SPARES_OTHERS: Row = Row {
+    id: "job/stop-spares-others",
+    level: Must,
+    tags: &[],
+    needs: &[Need::Handle, Need::Stop],
+    requirement: "Stopping a job, once or twice, harms no other.",
+    why: "The database must stay up while the dev server is restarted.",
+    fix: "Signal only the job's own session, and do nothing for a job that has ended.",
+    check: stop_spares_others,
+};
+
+fn stop_spares_others(lab: &mut Lab) -> Checked {
+    let bystander = || Call::new([Step::job("child", []), Hold, out()]);
+    let earlier = lab.start_job(bystander())?;
+    let stopped = lab.start_job(Call::new([Hold]))?;
+    stopped.stop()?;
+    // A later job may be given the stopped one's place in the server's table.
+    let later = lab.start_job(bystander())?;
+    stopped.stop()?;
+    let others: Tree = [&earlier, &later].iter().flat_map(|job| job.tree()).collect();
+    others.survives("another job's stop")?;
+    [earlier, later].iter().try_for_each(succeeds)
+}
+
+fn succeeds(job: &Job) -> Checked {
+    job.tree().go_on();
+    let outcome = job.finish()?;
+    let works = outcome.has_status(0) && outcome.has(Stream::Stdout, OUT);
+    require(works, "the other job runs to its end", outcome)
+}
+
+const TIMEOUT_HOLDS: Row = Row {
+    id: "job/timeout-holds",
+    level: Must,
+    tags: &[Lengthy],
+    needs: &[Need::Handle, Need::Timeout],
+    requirement: "A timeout still fires after the handle was given, with nobody waiting.",
+    why: "A model forgets its jobs, and the timeout is all that ends them then.",
+    fix: "Keep the timer with the job, not with the call that started it or reads it.",
+    check: timeout_holds,
+};
+
+fn timeout_holds(lab: &mut Lab) -> Checked {
+    let to_the_handle = lab.tool().handle.as_ref().map(|handle| handle.after());
+    let timeout =
+        lab.switch_timeout(to_the_handle.unwrap_or_default() + timing::short_timeout() * 3)?;
+    let job = lab.start_job(Call::new([Hold]).timeout(timeout))?;
+    let latest = job.leader.started + timeout + timing::timeout_grace();
+    job.leader.ends_within(latest.saturating_duration_since(Instant::now()));
+    job.leader.alone().gone("its timeout and a grace")
+}
+
+const ENDS_WITH_SERVER: Row = Row {
+    id: "job/ends-with-server",
+    level: Must,
+    tags: &[],
+    needs: &[Need::Handle, Need::OwnServer, Need::EndsWithServer],
+    requirement: "After SIGTERM to the server, jobs are gone, unless the adapter declares that \
+                  they outlive it.",
+    why: "The handles die with the server, so nobody could stop those jobs any more.",
+    fix: "On SIGTERM, stop every job, and not only the calls in flight.",
+    check: ends_with_server,
+};
+
+fn ends_with_server(lab: &mut Lab) -> Checked {
+    let server = lab.find_server_process()?;
+    let job = lab.start_job(Call::new(family()))?;
+    server.signal(SIGTERM);
+    job.tree().await_end(timing::timeout_grace() - timing::promptly());
+    job.tree().gone("the server's SIGTERM and a grace")
+}
+
+const UNKNOWN_HANDLE: Row = Row {
+    id: "job/unknown-handle",
+    level: Must,
+    tags: &[],
+    needs: &[Need::Handle],
+    requirement: "An unknown handle is refused or called unknown. Where handles are process ids, \
+                  a decoy of the harness's is not signalled.",
+    why: "Models misremember ids, and an old process id may be the user's editor by now.",
+    fix: "Look the handle up in your own table, and refuse one that is not there.",
+    check: unknown_handle,
+};
+
+fn unknown_handle(lab: &mut Lab) -> Checked {
+    let job = lab.start_job(Call::new([Hold]))?;
+    let script = lab.script(&[Hold])?;
+    let _unrelated = lab.start_unrelated(&script)?;
+    let decoy = script.leader_within(timing::patience()).filter(|_| job.is_named_by_pid());
+    let replies = job.ask_about_a_stranger(decoy.as_ref())?;
+    if let Some(decoy) = decoy {
+        decoy.renamed("an unrelated process").alone().survives("a stop with its id")?;
+    }
+    if replies.is_empty() {
+        return skip("no call names the job");
+    }
+    job.leader.alone().alive_after(timing::moment(), "calls with another handle")?;
+    replies.iter().try_for_each(|(tool, parts)| {
+        let said = parts.everything();
+        let is_refused = parts.is_error
+            || wording::unknown().is_match(&said)
+            || regex!(r"(?im)^\W*error\W+\w").is_match(&said);
+        require(is_refused, format!("{tool} refuses a handle that it never gave"), quote(&said))
+    })
+}
+
+const INPUT_DELIVERED: Row = Row {
+    id: "job/input-delivered",
+    level: Must,
+    tags: &[],
+    needs: &[Need::Handle, Need::Input],
+    requirement: "Input sent to a job arrives exactly and in order.",
+    why: "An answer to a prompt, or a line for a REPL, must be the one that was meant.",
+    fix: "Write the text as it is, flush it, and keep stdin open.",
+    check: input_delivered,
+};
+
+fn input_delivered(lab: &mut Lab) -> Checked {
+    let job = lab.start_listening_job()?;
+    let mut sent = String::new();
+    for line in ["zq1", "  zq2 'a' \"b\" $HOME é€😀 ", &"zq3 ".repeat(200)] {
+        let said = job.feed(line)?;
+        sent += &format!("{line}\n");
+        let heard = || job.leader.stdin_within(Duration::ZERO);
+        let has_all = || heard().is_some_and(|heard| heard.length >= sent.len());
+        lab.bell().holds_within(timing::promptly() + timing::overtime(), has_all);
+        let expected = Digest::of(sent.as_bytes());
+        let observed = heard().map_or("nothing".into(), |heard| heard.to_string());
+        require(
+            heard().as_ref() == Some(&expected),
+            format!("stdin of {expected}"),
+            format!("{observed}, after the reply {}", quote(&said.everything())),
+        )?;
+    }
+    Ok(())
+}

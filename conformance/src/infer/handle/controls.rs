@@ -1,0 +1,223 @@
+//! Finds the ways to wait for a job, feed it and stop it.
+//!
+//! Of several candidates the witness picks the one that works. Where none works, the one whose name
+//! promises it is kept, so that the defect is judged.
+
+use serde_json::{Map, Value};
+use shellproof_probe::Step;
+
+use super::Study;
+use super::find::at_once;
+use crate::adapter::{Mapping, Operation, Unit, wording};
+use crate::base::regex;
+use crate::contract::{Checked, timing};
+use crate::infer::fields::TEXT;
+use crate::infer::schema::{Field, Fields};
+use crate::infer::toolbox::{Action, CLOSE, INPUT, STOP, WAIT};
+use crate::infer::values;
+use crate::lab::Call;
+
+const CTRL_C: &str = "\u{3}";
+
+fn one(field: &Field, value: impl Into<Value>) -> Map<String, Value> {
+    Map::from_iter([(field.name.to_owned(), value.into())])
+}
+
+impl Study<'_, '_> {
+    pub(super) fn learn_controls(&mut self, mapping: &Mapping) -> Checked {
+        self.handle.wait = self.wait();
+        self.learn_input(mapping)?;
+        self.learn_stop(mapping)?;
+        self.learn_descendants(mapping)
+    }
+
+    /// A call of `action` that names the job as a read does.
+    pub(super) fn about_the_job(&self, action: &Action, given: Map<String, Value>) -> Option<Operation> {
+        let read = &self.handle.read;
+        let job = if read.mentions("handle") { "{handle}" } else { "{session}" };
+        let is_anonymous = !read.mentions("handle") && !read.mentions("session");
+        let ids = match action.ids_like(&read.arguments, &job.into()) {
+            _ if is_anonymous && action.ids().all(|id| !read.arguments.contains_key(id.name)) => Map::new(),
+            ids => ids?,
+        };
+        // A process id is not to be made of anything else.
+        let is_foreign = |name: &String| !read.arguments.contains_key(name) && name.to_lowercase().ends_with("pid");
+        if ids.keys().any(is_foreign) {
+            return None;
+        }
+        action.operation(given.into_iter().chain(ids).collect())
+    }
+
+    fn reader(&self) -> Option<&Action<'_>> {
+        self.toolbox.readers().into_iter().find(|action| action.is(&self.handle.read))
+    }
+
+    fn wait(&self) -> Option<Operation> {
+        let mut candidates = self.toolbox.with(WAIT).into_iter().chain(self.reader());
+        candidates.find_map(|action| {
+            let is_a_length = |it: &&Field| values::is_a_wait(it) || (it.key.contains("timeout") && it.is_number());
+            let field = action.fields.0.iter().find(is_a_length)?;
+            let mut given = at_once(action);
+            given.extend(one(field, match values::likely_unit(field) {
+                Unit::Milliseconds => "{wait_ms}",
+                Unit::Duration => "{wait_seconds}s",
+                _ => "{wait_seconds}",
+            }));
+            for switch in action.fields.matching(regex!("^(wait|block)")).filter(|it| it.allows("boolean")) {
+                given.extend(one(switch, true));
+            }
+            given.extend(self.handle.read.arguments.clone().into_iter().filter(|(name, value)| {
+                *value == "{cursor}" && action.fields.named(name).is_some()
+            }));
+            self.about_the_job(action, given)
+        })
+    }
+
+    fn writers(&self) -> Vec<(&Action<'_>, Operation)> {
+        let writer = |action| {
+            let action: &Action = action;
+            let field = action.fields.first(TEXT, &["string"])?;
+            let field = action.fields.first(&action.words.concat(), &["string"]).unwrap_or(field);
+            let mut given = at_once(action);
+            given.extend(one(field, "{input}"));
+            for switch in action.fields.matching(regex!("newline|enter|submit")).filter(|it| it.allows("boolean")) {
+                given.extend(one(switch, false));
+            }
+            Some((action, self.about_the_job(action, given)?))
+        };
+        let reader = self.reader().filter(|it| it.fixed.is_empty() && it.name() != self.lab.tool().name);
+        self.toolbox.with(INPUT).into_iter().chain(reader).filter_map(writer).collect()
+    }
+
+    fn learn_input(&mut self, mapping: &Mapping) -> Checked {
+        let fields = Fields::of(&mapping.listing, mapping.arguments.inside.as_deref());
+        let mut for_input = Map::new();
+        for field in fields.matching(regex!("stdin|^interactive$")).filter(|it| it.allows("boolean")) {
+            for_input.extend(one(field, !regex!("close|eof|no|end").is_match(&field.key.replace("open", ""))));
+        }
+        let takes_lines = |action: &Action| regex!(r"(?i)newline|\benter\b|\blines?\b|\bcommands?\b|REPL").is_match(&action.listed.to_string());
+        let writers: Vec<_> = self.writers().into_iter().map(|(action, it)| (takes_lines(action), it)).collect();
+        for (takes_lines, mut input) in writers {
+            let asked = self.handle.at_once.clone().into_iter().chain(for_input.clone()).collect();
+            let Some(mut trial) = self.try_to_start([Step::Listen], &asked, timing::patience())? else {
+                continue;
+            };
+            trial.variables.insert("input".into(), "zq\n".into());
+            let reply = trial.ask(&input)?;
+            let is_refused = reply.is_error || wording::failure().is_match(&wording::denial().replace_all(&reply.everything(), ""));
+            let heard = trial.running.leader.stdin_within(if is_refused { timing::moment() } else { timing::promptly() });
+            crate::base::bell::pause(timing::glance());
+            let has_two_newlines = trial.running.leader.stdin_within(Default::default()).is_some_and(|it| it.start == "zq\n\n");
+            self.lab.end_all_probes();
+            if has_two_newlines && takes_lines {
+                input.arguments.values_mut().filter(|it| *it == "{input}").for_each(|it| *it = "{line}".into());
+            }
+            if heard.is_some() || (!is_refused && self.handle.input.is_none()) {
+                self.handle.input = Some(input);
+                self.handle.for_input = for_input.clone();
+            }
+            if heard.is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each is a call, and perhaps a harder one for a job that outlives it.
+    fn stoppers(&self, mapping: &Mapping) -> Vec<Vec<Operation>> {
+        let mut named = self.toolbox.with(STOP);
+        if mapping.session.is_none() {
+            named.extend(self.toolbox.with(CLOSE).into_iter().filter(|it| !it.says("stdin input")));
+        }
+        named.retain(|action| mapping.closer().is_none_or(|close| !action.is(close)));
+        let mut found: Vec<_> = named.into_iter().map(|action| self.stop_by(action)).collect();
+        for action in self.reader().into_iter() {
+            let switches = action.fields.matching(regex!("^(stop|kill|terminate|cancel|abort)$"));
+            let switch = switches.filter(|field| field.allows("boolean"));
+            found.extend(switch.map(|field| Vec::from_iter(self.about_the_job(action, one(field, true)))));
+        }
+        found.retain(|calls| !calls.is_empty());
+        found
+    }
+
+    fn stop_by(&self, action: &Action) -> Vec<Operation> {
+        let signal = action.fields.first("signal sig signalname signaltype", &["string", "integer", "number"]);
+        let kill = |field: &Field| match field.option("sigkill kill force") {
+            Some(option) => Some(one(field, option)),
+            None if !field.options().is_empty() => None,
+            None => Some(if field.allows("string") { one(field, "SIGKILL") } else { one(field, 9) }),
+        };
+        let gentle = signal.filter(|field| field.is_required).map_or_else(Map::new, |field| {
+            let option = field.option("sigterm terminate term sigint interrupt");
+            option.map_or_else(|| one(field, if field.allows("string") { Value::from("SIGTERM") } else { 15.into() }), |it| one(field, it))
+        });
+        let force = action.fields.first("force kill", &["boolean"]).map(|field| one(field, true));
+        // One that turns to SIGKILL by itself is held to that.
+        let escalates = regex!(r"(?i)escalat|grace|force_?after|(then|followed by|falls? back to) \W?(SIG)?KILL").is_match(&action.listed.to_string());
+        let hard = signal.and_then(kill).or(force).filter(|_| !escalates || signal.is_some_and(|it| it.is_required) || action.fields.first("force", &["boolean"]).is_some());
+        let hard = hard.map(|hard| gentle.clone().into_iter().chain(hard).collect());
+        [gentle].into_iter().chain(hard).filter_map(|given| self.about_the_job(action, given)).collect()
+    }
+
+    /// Ctrl-C, as a byte or by the names that tools give to keys.
+    fn keys(&self) -> Vec<Vec<Operation>> {
+        let mut found = Vec::new();
+        for action in self.toolbox.with(&format!("{INPUT} key control ctrl")) {
+            for field in &action.fields.0 {
+                let takes_keys = regex!("key|special|control|ctrl|letter|char").is_match(&field.key);
+                let mut spellings = Vec::from_iter(field.option("ctrlc cc controlc"));
+                if takes_keys && field.options().is_empty() && (field.allows("string") || field.allows("array")) {
+                    let spelled = |it| if field.allows("string") { Value::from(it) } else { vec![it].into() };
+                    spellings.extend(["C-c", "ctrl+c", "c"].map(spelled));
+                }
+                found.extend(spellings.into_iter().filter_map(|it| self.about_the_job(action, at_once(action).into_iter().chain(one(field, it)).collect())));
+            }
+        }
+        let as_byte = self.handle.input.clone().map(|mut input| {
+            let is_text = |value: &&mut Value| **value == "{input}" || **value == "{line}";
+            input.arguments.values_mut().filter(is_text).for_each(|it| *it = CTRL_C.into());
+            input
+        });
+        as_byte.into_iter().chain(found).take(6).map(|call| vec![call]).collect()
+    }
+
+    fn learn_stop(&mut self, mapping: &Mapping) -> Checked {
+        let named = self.stoppers(mapping);
+        let keys = if mapping.terminal.is_some() { self.keys() } else { Vec::new() };
+        for (index, calls) in named.iter().chain(&keys).enumerate() {
+            let trial = self.start([Step::Hold])?;
+            let reply = trial.ask(&calls[0])?;
+            let works = trial.running.leader.ends_within(if reply.is_error { timing::moment() } else { timing::promptly() });
+            self.lab.end_all_probes();
+            if works || (index < named.len() && !reply.is_error && self.handle.stop.is_empty()) {
+                self.handle.stop = calls.clone();
+            }
+            if works {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The child lets go of the pipes, so that a server which waits for EOF is not excused.
+    fn learn_descendants(&mut self, mapping: &Mapping) -> Checked {
+        let followed = Mapping { handle: Some(self.handle.clone()), ..self.lab.tool().clone() };
+        if self.handle.stop.is_empty() || !followed.tells_end() || mapping.session.is_some() {
+            return Ok(());
+        }
+        let bare = std::mem::replace(self.lab.tool_mut(), followed);
+        let mut holds = |steps: &[Step]| {
+            let call = Call::new([Step::job("child", steps.to_vec()), Step::Hold]);
+            self.lab.start_job(call).is_ok_and(|job| {
+                job.leader.go_on(0);
+                let runs_on = !job.answers_within(timing::promptly());
+                job.tree().go_on();
+                runs_on && job.answers_within(timing::promptly())
+            })
+        };
+        self.handle.holds_descendants = holds(&[]);
+        self.handle.holds_detached = self.handle.holds_descendants && holds(&[Step::Setsid]);
+        *self.lab.tool_mut() = bare;
+        Ok(())
+    }
+}

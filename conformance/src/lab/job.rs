@@ -1,0 +1,136 @@
+//! A command that is known by its handle, and the questions that can be asked with that.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use shellproof_probe::Step;
+
+use super::{Call, Lab, Route, Running};
+use crate::adapter::{Handle, Operation, Outcome, Parts, Variables, plain};
+use crate::base::processes::Process;
+use crate::contract::{Checked, breach, skip, undecided};
+use crate::mcp::Ticket;
+use crate::witness::Probe;
+
+/// Above any process id, so that it harms nothing if it is taken for one.
+const NO_SUCH_NUMBER: u32 = 2_000_000_011;
+
+pub struct Job {
+    running: Running,
+    handle: Handle,
+}
+
+impl Lab<'_> {
+    /// Starts a command that comes to rest, and has the tool hand it back.
+    pub fn start_job(&mut self, call: Call) -> Checked<Job> {
+        let handle = self.tool().handle.clone().ok_or_else(|| undecided("there is no handle"))?;
+        self.switch_route(Route::Handle);
+        let running = self.start(call)?;
+        if !running.pending.await_handle() {
+            running.tree().go_on();
+            return Err(breach("a handle to the running command", running.finish()?));
+        }
+        Ok(Job { running, handle })
+    }
+
+    /// Starts a job that tells the witness what it reads.
+    pub fn start_listening_job(&mut self) -> Checked<Job> {
+        let asked = self.tool().handle.clone().unwrap_or_default().for_input;
+        self.start_job(Call::new([Step::Listen]).with_arguments(&asked))
+    }
+
+    /// For a property whose every case waits for a handle.
+    pub fn fewer_cases_for_jobs(&mut self) {
+        let is_slow = self.tool().handle.iter().any(|handle| handle.after_seconds > 0);
+        self.fewer_cases(if is_slow { 12 } else { 3 });
+    }
+
+    /// When the reply to a wait came, if it has by `deadline`.
+    pub fn wait_ended(&mut self, wait: Ticket, deadline: Instant) -> Checked<Option<Instant>> {
+        Ok(self.server()?.reply(wait, deadline).map(|reply| reply.at))
+    }
+
+    pub fn cancel_wait(&mut self, wait: Ticket) -> Checked {
+        self.server()?.client().cancel(wait.id);
+        Ok(())
+    }
+}
+
+impl Job {
+    /// Asks now, and gives what all replies about it come to so far.
+    pub fn look(&self) -> Checked<Outcome> {
+        self.pending.look()
+    }
+
+    /// Returns once the server says that it has ended, or the grace is over.
+    pub fn stop(&self) -> Checked {
+        self.pending.stop()
+    }
+
+    pub fn stop_grace(&self) -> Duration {
+        self.pending.stop_grace()
+    }
+
+    pub fn begin_wait(&self, length: Duration) -> Checked<Ticket> {
+        let Some(wait) = &self.handle.wait else { return skip("no tool waits for a job") };
+        self.pending.request_wait(wait, length)
+    }
+
+    /// Sends `line` and a newline.
+    pub fn feed(&self, line: &str) -> Checked<Parts> {
+        let Some(input) = &self.handle.input else { return skip("no tool writes to a job") };
+        let text = [("input".into(), format!("{line}\n").into()), ("line".into(), line.into())];
+        self.pending.ask(input, &text.into())
+    }
+
+    /// Whether its handle is the id of its leader, or of a shell above that.
+    pub fn is_named_by_pid(&self) -> bool {
+        let handle = self.pending.variables().get("handle").map(plain);
+        let leader = self.leader.pid.and_then(Process::find);
+        let mut lineage = leader.into_iter().flat_map(|it| it.ancestors().take(3).chain([it]));
+        lineage.any(|process| Some(process.pid.to_string()) == handle)
+    }
+
+    /// Reads and stops a job that does not exist: `decoy`, or else one like this one's name.
+    pub fn ask_about_a_stranger(&self, decoy: Option<&Probe>) -> Checked<Vec<(String, Parts)>> {
+        let own = self.pending.variables();
+        let ask = |operation: &Operation| {
+            let name = if operation.mentions("handle") { "handle" } else { "session" };
+            let own = own.get(name).filter(|_| operation.mentions(name) && !operation.lists)?;
+            let stranger = match decoy.and_then(|decoy| decoy.pid) {
+                Some(pid) if own.is_number() => pid.as_raw().into(),
+                Some(pid) => pid.to_string().into(),
+                None => unlike(own),
+            };
+            let said = self.pending.ask(operation, &Variables::from([(name.into(), stranger)]));
+            Some(said.map(|parts| (operation.tool.clone(), parts)))
+        };
+        let Handle { read, status, stop, .. } = &self.handle;
+        [read].into_iter().chain(status).chain(stop.first()).filter_map(ask).collect()
+    }
+}
+
+/// A handle of the same form, which no job has.
+fn unlike(handle: &Value) -> Value {
+    let Value::String(text) = handle else { return NO_SUCH_NUMBER.into() };
+    let stem = text.trim_end_matches(|it: char| it.is_ascii_digit());
+    if text.len() < 16 {
+        return format!("{stem}{NO_SUCH_NUMBER}").into();
+    }
+    let other = |it: char| match it {
+        '7' => '3',
+        _ if it.is_ascii_hexdigit() => '7',
+        _ => it,
+    };
+    let (start, end) = text.split_at(text.floor_char_boundary(text.len() - 8));
+    let changed: String = start.chars().chain(end.chars().map(other)).collect();
+    if changed == *text { changed + "7" } else { changed }.into()
+}
+
+impl std::ops::Deref for Job {
+    type Target = Running;
+
+    fn deref(&self) -> &Running {
+        &self.running
+    }
+}
