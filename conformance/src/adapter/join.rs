@@ -28,10 +28,11 @@ impl Outcome {
 
     /// `self` told how the job stands, and `pages` hold its output, in order.
     pub fn joined_with(mut self, pages: &[Outcome]) -> Self {
+        let flags_a_loss = self.lost || (!self.has_places && self.cut_flag == Some(true));
         self.streams = Stream::BOTH.map(|stream| join(pages, stream));
         self.merged = pages.iter().any(|page| page.merged);
         self.marked = pages.iter().any(|page| page.marked);
-        self.lost = pages.iter().any(|page| page.lost);
+        self.lost = flags_a_loss || pages.iter().any(|page| page.lost);
         self.cut_flag = pages.iter().filter_map(|page| page.cut_flag).max();
         self.longest_text = pages.iter().map(|page| page.longest_text).max().unwrap_or(0);
         let shown = pages.iter().rfind(|page| page.output_size() > 0).or(pages.last());

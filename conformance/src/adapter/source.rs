@@ -15,6 +15,8 @@ pub enum Source {
     Json(String),
     /// The content block with this `name`.
     Block(String),
+    /// All of the text.
+    Text,
     /// The first group of a regular expression over the text.
     Expression(Expression),
 }
@@ -30,6 +32,7 @@ impl Source {
             Self::Structured(pointer) => parts.structured.as_ref()?.pointer(pointer)?.clone(),
             Self::Json(pointer) => parts.embedded()?.pointer(pointer)?.clone(),
             Self::Block(name) => parts.block(name)?.into(),
+            Self::Text => parts.text.as_str().into(),
             Self::Expression(pattern) => {
                 let found = pattern.0.captures(&parts.text)?;
                 found.get(1).or(found.get(0))?.as_str().into()
@@ -64,9 +67,10 @@ impl TryFrom<String> for Source {
             }
             Some(("json", pointer)) if pointer.starts_with('/') => Ok(Self::Json(pointer.into())),
             Some(("block", name)) => Ok(Self::Block(name.into())),
+            Some(("text", "all")) => Ok(Self::Text),
             Some(("pattern", pattern)) => pattern.to_owned().try_into().map(Self::Expression),
             _ => Err(format!(
-                "{text:?} is not structured:/KEY, json:/KEY, block:NAME or pattern:REGEX"
+                "{text:?} is not structured:/KEY, json:/KEY, block:NAME, pattern:REGEX or text:all"
             )),
         }
     }
@@ -84,6 +88,7 @@ impl std::fmt::Display for Source {
             Self::Structured(pointer) => write!(f, "structured:{pointer}"),
             Self::Json(pointer) => write!(f, "json:{pointer}"),
             Self::Block(name) => write!(f, "block:{name}"),
+            Self::Text => f.write_str("text:all"),
             Self::Expression(pattern) => write!(f, "pattern:{}", pattern.0),
         }
     }

@@ -63,7 +63,7 @@ pub fn policy() -> &'static Regex {
 /// `timed_out: false` and the like, which name a thing only to deny it.
 pub fn denial() -> &'static Regex {
     regex!(
-        r#"(?i)[a-z_]*(?:timed?[ _-]?out|truncated|omitted|dropped|error|signal|killed)[a-z_]*[\\"'*]*\s*[:=][ *]*(?:false|no|null|none|0|""|'')(?:[\s,;)}\]]|$)"#
+        r#"(?i)[a-z_]*(?:timed?[ _-]?out|truncated|omitted|dropped|evicted|capped|error|signal|killed)[a-z_]*[\\"'*]*\s*[:=][ *]*(?:false|no|null|none|0|""|'')(?:[\s,;)}\]]|$)"#
     )
 }
 

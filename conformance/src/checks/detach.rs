@@ -132,6 +132,8 @@ const LAST_STATEMENT: Row = Row {
 
 fn last_statement(lab: &mut Lab) -> Checked {
     const TRIES: usize = 20;
+    // Or the close of a session would enter the race.
+    lab.keep_to_one_session(true);
     let mut calls = Vec::new();
     for _ in 0..TRIES {
         let sent = lab.send(

@@ -48,7 +48,7 @@ pub fn init(server: &ServerOptions) -> anyhow::Result<()> {
         page.extend(
             COMMENTS
                 .iter()
-                .filter(|(name, _)| *name == key)
+                .filter(|(name, _)| *name == key && (indent.len() == 2 || key == "boilerplate:"))
                 .map(|(_, comment)| format!("{indent}# {comment}\n")),
         );
         page.extend([line, "\n"]);

@@ -16,6 +16,8 @@ use crate::witness::SavedScript;
 
 /// A read that brings less output than this has not been cut to a page.
 const SMALLEST_PAGE: usize = 256;
+/// A background job may keep a terminal from ever standing still.
+const MOST_RESTLESS_READS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Question {
@@ -34,6 +36,7 @@ pub struct Job {
     /// The replies that hold its output.
     pages: Vec<Outcome>,
     fetched: usize,
+    reads_since_the_end: usize,
     /// The last reply about its state.
     standing: Outcome,
     /// When the server was first seen to call it ended.
@@ -63,7 +66,8 @@ impl Job {
         }
         let has_ended = first.state == State::Ended && first.shows_codes;
         let is_complete = handle.reads == Rule::Everything || handle.repeats_start;
-        let needs_no_read = has_ended && is_complete && first.output_size() < SMALLEST_PAGE;
+        let needs_no_read = has_ended
+ && (driver.tool().shows_a_screen() || (is_complete && first.output_size() < SMALLEST_PAGE));
         if needs_no_read || (first.parts.is_error && first.state != State::Running) {
             return None;
         }
@@ -81,6 +85,7 @@ impl Job {
             opening: first.parts.clone(),
             pages: Vec::from_iter(counts.then(|| first.clone())),
             fetched: 0,
+            reads_since_the_end: 0,
             standing: first.clone(),
             ended_at: has_ended.then_some(at),
             asking: None,
@@ -221,7 +226,11 @@ impl Job {
         }
         self.fetched += size;
         // Where nothing tells of the end, the output has ended when it stands still.
-        let stands_still = self.driver.tool().tells_end() || size == 0 || is_a_repeat;
+        self.reads_since_the_end += usize::from(self.ended_at.is_some());
+        let stands_still = self.driver.tool().tells_end()
+            || size == 0
+            || is_a_repeat
+            || self.reads_since_the_end > MOST_RESTLESS_READS;
         let is_paged = self.handle.reads != Rule::Everything && size >= SMALLEST_PAGE;
         self.has_more = self.ended_at.is_none()
             || ((is_paged || !stands_still) && self.fetched < self.read_limit);

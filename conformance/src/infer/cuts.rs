@@ -20,6 +20,8 @@ pub fn take_for_a_page(mapping: &mut Mapping) {
     let result = &mut mapping.result;
     result.truncated.take_if(|_| of_reads.truncated.is_none());
     result.stdout_truncated.take_if(|_| of_reads.stdout_truncated.is_none());
+    let usual = of_reads.boilerplate.into_iter().filter(|it| !result.boilerplate.contains(it));
+    result.boilerplate.extend(usual.collect::<Vec<_>>());
 }
 
 fn forget_the_cap(mapping: &mut Mapping) {

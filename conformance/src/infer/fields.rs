@@ -46,7 +46,8 @@ fn from_fields(fields: &Fields) -> Option<Arguments> {
                 "timeout|timelimit|deadline|^max(run|execution|exec)?(time|duration|seconds|secs)"
             )
             .is_match(&field.key)
-                && !regex!("idle|inactiv|connect|output|kill|grace|yield|action|signal")
+                && !regex!(concat!("idle|inactiv|connect|output|kill|grace|yield|action|signal",
+ "|^(read|ready|spawn|start|prompt|health|lock|queue|settle|quiet)"))
                     .is_match(&field.key)
             },
         );

@@ -10,7 +10,7 @@ use super::schema::{Field, Fields};
 use super::session::{self, Opened};
 use super::toolbox::Toolbox;
 use super::{values, with_evidence};
-use crate::adapter::{Arguments, Form, Mapping, Outcome, Session, Terminal, Unit};
+use crate::adapter::{Arguments, Form, Mapping, Outcome, Parts, Session, Terminal, Unit};
 use crate::base::regex;
 use crate::contract::{Checked, Stop, timing};
 use crate::driver::Site;
@@ -131,10 +131,11 @@ impl<'a> Search<'a> {
                 let mut guess = guess.clone();
                 guess.constants.insert(field.name.into(), as_typed(field, &name));
                 let Some(mut found) = self.fill(guess, rest)? else { continue };
-                let close = session::closer(self.toolbox, field.name);
-                if let Some(close) = &close {
-                    let params = found.params_of(close, &[("session".into(), name)].into());
-                    self.lab.server()?.ask("tools/call", params)?;
+                let mut close = session::closer(self.toolbox, field.name);
+                if let Some(call) = &close {
+                    let params = found.params_of(call, &[("session".into(), name)].into());
+                    let reply = Parts::of(self.lab.server()?.ask("tools/call", params)?);
+                    close.take_if(|_| reply.is_error);
                 }
                 found.constants.insert(field.name.into(), "{session}".into());
                 found.session = Some(Session { open: vec![open], close });

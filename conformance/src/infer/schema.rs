@@ -69,12 +69,13 @@ impl<'a> Field<'a> {
     /// Whether it may take the name of a job or a session.
     pub fn takes_an_id(&self) -> bool {
         let is_named = regex!(concat!(
-            "(id|handle|token)$|^(job|process|proc|task|session|terminal|pane|execution|pty)?",
+            "(id|handle|token)$|^(target)?(job|process|proc|task|session|terminal|pane|execution|pty)?",
             "(name|key|label)?$",
         ))
         .is_match(&self.key);
         let is_scalar = self.allows("string") || self.is_number() || self.get("type").is_none();
-        is_named && is_scalar && self.options().is_empty()
+        let is_another_kind = regex!("^target$|client|confirm|auth|request").is_match(&self.key);
+        is_named && is_scalar && self.options().is_empty() && !is_another_kind
     }
 
     pub fn takes_a_session(&self) -> bool {

@@ -9,6 +9,7 @@ use super::schema::{Field, Fields, words_of};
 use super::toolbox::{Action, CLOSE, OPEN, SHELLS, STOP, Toolbox};
 use super::{hazard, ids, values};
 use crate::adapter::{Arguments, Form, Mapping, Operation, Parts, Session, SetupCall, Source, fill};
+use crate::base::regex;
 use crate::contract::Checked;
 use crate::driver::fresh_name;
 use crate::lab::{Call, Lab};
@@ -51,7 +52,12 @@ pub fn closer(toolbox: &Toolbox, field: &str) -> Option<Operation> {
     candidates.find_map(|action| {
         let takes_it = action.ids().any(|id| id.name == field) || action.says(SHELLS);
         let is_about_a_part = action.says("stdin input command process job");
-        action.operation(action.ids_like(&known, &SESSION.into())?).filter(|_| takes_it && !is_about_a_part)
+        let mut given = action.ids_like(&known, &SESSION.into())?;
+        // Where one tool kills things of many kinds.
+        for kind in action.fields.matching(regex!("^(kind|what|scope)$")).filter(|it| it.is_required) {
+            given.insert(kind.name.into(), kind.option("session").unwrap_or("session".into()));
+        }
+        action.operation(given).filter(|_| takes_it && !is_about_a_part)
     })
 }
 

@@ -42,12 +42,17 @@ pub fn study(site: &Site, mapping: &mut Mapping) -> Checked<Option<String>> {
     let Some((outcome, _)) = try_out(&mut lab, call, timeout + timing::timeout_grace())? else {
         return Ok(None);
     };
-    add_flags(&mut mapping.result, &outcome.parts);
+    let mut with_flags = mapping.result.clone();
+    add_flags(&mut with_flags, &outcome.parts);
+    mapping.result.timed_out = with_flags.timed_out;
     let words = outcome.parts.everything();
     let is_news =
         |line: &&str| !mapping.result.boilerplate.iter().any(|usual| usual.0.is_match(line));
     let line = words.lines().filter(is_news).filter(|line| wording::timeout().is_match(line));
-    let line = line.min_by_key(|line| line.len());
+    let line = line.min_by_key(|line| line.len()).map(|line| {
+        let has_the_word = |part: &&str| wording::timeout().is_match(part);
+        line.split(",\"").find(has_the_word).filter(|_| line.starts_with('{')).unwrap_or(line)
+    });
     Ok(line.filter(|_| outcome.timed_out).map(|line| excerpt(line.trim(), 80)))
 }
 

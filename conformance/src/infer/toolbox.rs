@@ -87,7 +87,9 @@ impl<'a> Action<'a> {
     fn all_of(listed: &'a Value, is_runner: bool) -> Vec<Self> {
         let fields = Fields::of(listed, None);
         let name = listed["name"].as_str().unwrap_or_default();
-        let words = if is_runner { Vec::new() } else { words_of(name) };
+        let mut words = words_of(name);
+        // A runner that types its command can type input too.
+        words.retain(|word| !is_runner || any_of(std::slice::from_ref(word), INPUT));
         let whole = Self { listed, fields: fields.clone(), words, fixed: Map::new() };
         let Some(field) = fields.0.iter().find(|field| field.dispatches()) else {
             return vec![whole];
@@ -102,7 +104,7 @@ impl<'a> Action<'a> {
             fixed: Map::from_iter([(field.name.to_owned(), (*choice).into())]),
             ..whole.clone()
         };
-        let runs = |action: &Self| action.words.iter().all(|it| any_of(&[it.clone()], JOBS));
+        let runs = |action: &Self| action.words.iter().all(|it| any_of(std::slice::from_ref(it), JOBS));
         let parts: Vec<Self> = choices.iter().map(part).filter(|action| !runs(action)).collect();
         let is_divided = parts.iter().any(|it| [READ, STATUS, STOP].iter().any(|verbs| it.says(verbs)));
         if is_divided { parts } else { vec![whole] }

@@ -47,6 +47,9 @@ pub fn obvious(field: &Field, roles: &Arguments) -> Vec<Value> {
         | "title" | "summary" | "comment" | "goal" => {
             vec![json!("A conformance check by shellproof")]
         }
+        "owner" | "caller" | "agent" | "agentid" | "clientid" | "author" | "tag" => {
+            vec![json!("shellproof")]
+        }
         "cols" | "columns" | "width" if field.is_number() => vec![within(field, 200.0)],
         "rows" | "height" if field.is_number() => vec![within(field, 50.0)],
         key if field.allows("boolean")

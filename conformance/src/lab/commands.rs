@@ -2,7 +2,7 @@
 
 use shellproof_probe::{LEADER, Step, Stream, resting};
 
-use super::{Attempt, Call, Lab, Ran, Running, Sent};
+use super::{Attempt, Call, Lab, Ran, Running, Sent, wording};
 use crate::contract::{Checked, require, timing};
 use crate::driver::Order;
 
@@ -50,6 +50,19 @@ impl Lab<'_> {
 
     /// Sends a call that may well be refused, and waits for its end.
     pub fn attempt(&mut self, call: Call) -> Checked<Attempt> {
+        let attempt = self.attempt_once(call.clone())?;
+        // A server may count finished jobs against its limit, until each has been removed.
+        let is_full = attempt.leader.is_none()
+            && self.tool().handle.is_some()
+            && wording::at_capacity().is_match(&attempt.outcome.parts.everything());
+        if !is_full || self.owns_server || self.witness.sees_any_alive() {
+            return Ok(attempt);
+        }
+        self.dismiss_server();
+        self.attempt_once(call)
+    }
+
+    fn attempt_once(&mut self, call: Call) -> Checked<Attempt> {
         let sent = self.send(call)?;
         let outcome = sent.finish()?;
         Ok(Attempt { outcome, leader: sent.leader() })

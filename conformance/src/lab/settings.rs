@@ -96,6 +96,7 @@ impl Lab<'_> {
             | Need::ClosedStdin
             | Need::NoScreen
             | Need::Status
+            | Need::JobStatus
             | Need::OpenCall
             | Need::EndsWithLeader
             | Need::EndsWithServer

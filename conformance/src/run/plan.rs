@@ -63,7 +63,7 @@ impl Task<'_> {
             handle.holds_descendants && (needs(Need::ClearingUp) || needs(Need::ClearingUpIfAny));
         if handle.patiently.is_none() || needs(Need::Handle) || ends_by_a_stop {
             &[Route::Handle]
-        } else if handle.after_seconds > 0 || self.check.has(Tag::OneReply) {
+        } else if handle.after_seconds > 0 || !self.tool.tells_end() || self.check.has(Tag::OneReply) {
             &[Route::Direct]
         } else if self.check.has(Tag::BothRoutes) {
             &[Route::Direct, Route::Handle]
@@ -145,9 +145,10 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
         Need::NoScreen => {
             unless(!tool.shows_a_screen(), "results show a terminal's screen")
         }
-        Need::Status => unless(
+        Need::Status if of_handle(|it| it.patiently.is_some()) && !tool.result.exit_code.is_empty() => None,
+        Need::Status | Need::JobStatus => unless(
             tool.tells_end() || tool.terminal.is_none() || tool.session.is_none(),
-            "commands are typed into a terminal, which knows no command's status",
+            "a read of the terminal knows no command's status",
         ),
         Need::OpenCall => unless(!tool.hands_back(), "a call hands back a job, and is then over"),
         Need::EndsWithLeader => unless(

@@ -57,6 +57,10 @@ impl Witness {
         self.record.hurried.store(hurried, SeqCst);
     }
 
+    pub fn sees_any_alive(&self) -> bool {
+        lock(&self.record.sightings).iter().any(|seen| seen.ended.is_none())
+    }
+
     /// Ends every probe process, and waits until they have gone. Ctrl-C does not cut this short.
     pub fn end_all(&self) {
         let deadline = Instant::now() + clock::chore_limit();

@@ -52,7 +52,7 @@ const WAIT_PROMPT: Row = Row {
     id: "job/wait-prompt",
     level: Should,
     tags: &[],
-    needs: &[Need::Handle, Need::Wait, Need::Status],
+    needs: &[Need::Handle, Need::Wait, Need::JobStatus],
     requirement: "A wait returns promptly when the job ends.",
     why: "A model asks for a long wait because it does not know how long the work will take.",
     fix: "Wait on the job's exit with a timeout; do not sleep for the whole wait.",

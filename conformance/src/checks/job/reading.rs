@@ -12,7 +12,7 @@ const STATUS: Row = Row {
     id: "job/status",
     level: Must,
     tags: &[Property],
-    needs: &[Need::Handle, Need::Status],
+    needs: &[Need::Handle, Need::JobStatus],
     requirement: "A job reads as running until its leader exits, whatever it does with its pipes. \
                   Then its exact status can be read.",
     why: "The model decides from the status whether to wait, and whether the work succeeded.",

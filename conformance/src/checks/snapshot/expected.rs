@@ -46,8 +46,9 @@ impl Pair {
 }
 
 impl Expected {
-    pub fn verify(&self, outcome: &Outcome, ran: bool) -> Checked {
-        let pairs = Vec::from_iter(self.pairs(outcome, ran));
+    /// A shell that outlives a signalled command says so on stderr: that is `shell_speaks`.
+    pub fn verify(&self, outcome: &Outcome, ran: bool, shell_speaks: bool) -> Checked {
+        let pairs = Vec::from_iter(self.pairs(outcome, ran, shell_speaks));
         if pairs.is_empty() {
             return skip("the tool's results show nothing that this case fixes");
         }
@@ -64,7 +65,7 @@ impl Expected {
         require(agrees, "the outcome that the case gives", format!("this difference:{diff}"))
     }
 
-    fn pairs(&self, outcome: &Outcome, ran: bool) -> BTreeMap<String, Pair> {
+    fn pairs(&self, outcome: &Outcome, ran: bool, shell_speaks: bool) -> BTreeMap<String, Pair> {
         let mut pairs = BTreeMap::new();
         if let Some(expected) = self.ran {
             pairs.insert("ran".into(), Pair::of_words(expected, ran));
@@ -77,7 +78,9 @@ impl Expected {
             pairs.insert("exit_code".into(), Pair { expected: expected.to_string(), observed });
         }
         for (stream, expected) in Stream::BOTH.into_iter().zip([&self.stdout, &self.stderr]) {
-            if let Some(pair) = expected.as_ref().and_then(|text| output(outcome, stream, text)) {
+            let is_alone = !(shell_speaks && stream == Stream::Stderr);
+            let pair = expected.as_ref().and_then(|text| output(outcome, stream, text, is_alone));
+            if let Some(pair) = pair {
                 pairs.insert(stream.to_string(), pair);
             }
         }
@@ -105,8 +108,8 @@ fn status_of(outcome: &Outcome) -> Status {
     }
 }
 
-fn output(outcome: &Outcome, stream: Stream, text: &str) -> Option<Pair> {
-    let is_exact = outcome.is_exact(stream) && outcome.has_own_place(stream);
+fn output(outcome: &Outcome, stream: Stream, text: &str, is_alone: bool) -> Option<Pair> {
+    let is_exact = is_alone && outcome.is_exact(stream) && outcome.has_own_place(stream);
     // Where a stream has no exact place of its own, only its presence can be seen.
     if !is_exact && text.is_empty() {
         return None;

@@ -118,14 +118,16 @@ impl Case {
         if let Some(directory) = &given.directory {
             call = call.directory(&lab.find_accepted_directory()?.join(directory));
         }
+        let is_signalled = given.times_out || given.script.iter().any(|it| matches!(it, Signal(_)));
+        let shell_speaks = is_signalled && lab.tool().arguments.no_exec;
         if given.times_out {
             let running = lab.start(call.timeout(lab.timeout()?))?;
-            self.outcome.verify(&running.expire()?, true)
+            self.outcome.verify(&running.expire()?, true, shell_speaks)
         } else if self.outcome.ran == Some(false) || given.command.is_some() {
             let Attempt { outcome, leader } = lab.attempt(call)?;
-            self.outcome.verify(&outcome, leader.is_some())
+            self.outcome.verify(&outcome, leader.is_some(), shell_speaks)
         } else {
-            self.outcome.verify(&lab.run(call)?.outcome, true)
+            self.outcome.verify(&lab.run(call)?.outcome, true, shell_speaks)
         }
     }
 }

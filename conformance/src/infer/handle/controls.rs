@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use shellproof_probe::Step;
 
 use super::Study;
-use super::find::at_once;
+use super::find::{at_once, caller_of};
 use crate::adapter::{Mapping, Operation, Unit, wording};
 use crate::base::regex;
 use crate::contract::{Checked, timing};
@@ -45,7 +45,7 @@ impl Study<'_, '_> {
         if ids.keys().any(is_foreign) {
             return None;
         }
-        action.operation(given.into_iter().chain(ids).collect())
+        action.operation(caller_of(action, self.lab.tool()).into_iter().chain(given).chain(ids).collect())
     }
 
     fn reader(&self) -> Option<&Action<'_>> {
@@ -57,6 +57,10 @@ impl Study<'_, '_> {
         candidates.find_map(|action| {
             let is_a_length = |it: &&Field| values::is_a_wait(it) || (it.key.contains("timeout") && it.is_number());
             let field = action.fields.0.iter().find(is_a_length)?;
+            // One that waits for a pattern is no wait for the job.
+            if action.fields.matching(regex!("pattern|text|regex")).any(|it| it.is_required) {
+                return None;
+            }
             let mut given = at_once(action);
             given.extend(one(field, match values::likely_unit(field) {
                 Unit::Milliseconds => "{wait_ms}",

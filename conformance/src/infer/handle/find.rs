@@ -33,7 +33,7 @@ impl Study<'_, '_> {
             return Ok(None);
         }
         // Some servers hold back the last few bytes, in case they begin an end mark.
-        let padded = |marker| Step::Stdout(format!("----{marker}{}\n", "\n---------".repeat(20)));
+        let padded = |marker| Step::Stdout(format!("----{marker}\n{}\n", "-".repeat(160)));
         let steps = [Step::Hold, padded(FIRST), Step::Hold, padded(OUT), Step::Hold];
         for Way { arguments, limit } in ways(mapping) {
             let Some(mut trial) = self.try_to_start(steps.clone(), &arguments, limit)? else {
@@ -167,6 +167,8 @@ fn ways(mapping: &Mapping) -> Vec<Way> {
         };
         ways.extend(value.map(|value| way(field, value, timing::timeout_grace())));
     }
+    // A wait tells more than a switch does: it is how the usual call hands back too.
+    ways.sort_by_key(|way| way.arguments.keys().all(|name| fields.named(name).is_none_or(|it| !values::is_a_wait(it))));
     ways.push(Way { arguments: Map::new(), limit: timing::short_timeout() });
     if let Some(field) = mapping.arguments.timeout.as_ref().and_then(|name| fields.named(name)) {
         ways.push(way(field, values::soonest(field), timing::promptly()));
@@ -182,6 +184,7 @@ fn reads_by(action: &Action, mapping: &Mapping) -> Vec<Operation> {
     let known = |id: &Field| runner.0.iter().find(|own| own.key == id.key).and_then(constant);
     let session = runner.0.iter().filter(|field| field.takes_a_session()).find_map(constant);
     let mut given = at_once(action);
+    given.extend(caller_of(action, mapping));
     given.extend(action.ids().filter_map(|id| Some((id.name.to_owned(), known(id)?))));
     let is_named = action.ids().any(|id| known(id).is_some());
     let mut choices = Vec::new();
@@ -193,6 +196,14 @@ fn reads_by(action: &Action, mapping: &Mapping) -> Vec<Operation> {
     let reads_the_one_shell = mapping.has_one_session() && action.name() != mapping.name;
     choices.extend((is_named || reads_the_one_shell).then_some(given));
     choices.into_iter().filter_map(|given| action.operation(given)).collect()
+}
+
+/// What the runner was told of who is calling, for the arguments of `action` that take the same.
+pub(super) fn caller_of(action: &Action, runner: &Mapping) -> Map<String, Value> {
+    let is_shared = |(name, _): &(String, Value)| {
+        action.fields.named(name).is_some_and(|it| !it.takes_an_id() && !it.dispatches())
+    };
+    runner.constants.clone().into_iter().filter(is_shared).collect()
 }
 
 /// The arguments that keep a call from waiting, and have it start at the beginning.

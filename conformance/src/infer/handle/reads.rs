@@ -7,7 +7,8 @@ use shellproof_probe::{Pattern, Step, Stream};
 
 use super::find::at_once;
 use super::{Study, add_signs};
-use crate::adapter::{Mapping, Operation, Parts, ResultMap, Rule, Terminal};
+use crate::adapter::{
+Expression, Mapping, Operation, Parts, ResultMap, Rule, Source, Terminal, Variables};
 use crate::contract::{Checked, timing};
 use crate::infer::locate::{CODES, ERR, OUT, Replies, add_flags};
 use crate::infer::schema::Fields;
@@ -91,6 +92,12 @@ impl Study<'_, '_> {
             is_on_a_terminal: self.lab.tool().terminal.is_some(),
         };
         let mut result = replies.result_map();
+        let is_only_output = running.iter().all(|it| it.text.is_empty())
+            && replies.success.text.replace(OUT, "").replace(ERR, "").trim().is_empty();
+        if result.stdout.is_none() && is_only_output {
+            result.stdout = Some(Source::Text);
+            result.stderr = Some(Source::Text);
+        }
         add_signs(&mut result, &Vec::from_iter(&running), &Vec::from_iter(&ended));
         Ok(result)
     }
@@ -138,7 +145,7 @@ impl Study<'_, '_> {
         self.lab.bell().holds_within(timing::promptly(), || sent.leader().is_some_and(|it| it.ended().is_some()));
         let id = self.handle.id.as_ref().map(|source| source.read(&first.parts));
         if id != Some(None) {
-            let mut variables = crate::adapter::Variables::from([("cursor".into(), self.handle.first_cursor.clone())]);
+            let mut variables = Variables::from([("cursor".into(), self.handle.first_cursor.clone())]);
             variables.extend(id.clone().flatten().map(|id| ("handle".into(), id)));
             let again = sent.ask(&self.handle.read, &variables)?.everything().contains(OUT);
             self.handle.repeats_start = shows_output && again && self.handle.reads == Rule::New;
@@ -178,6 +185,7 @@ impl Study<'_, '_> {
         for flag in [&mut result.truncated, &mut result.stdout_truncated] {
             flag.take_if(|flag| page_flags.contains(flag));
         }
+        result.boilerplate.extend(page_flags.iter().filter_map(as_words));
         self.handle.read.result = Some(result);
         self.lab.end_all_probes();
         Ok(is_paged)
@@ -189,4 +197,10 @@ impl Study<'_, '_> {
             mapping.terminal = Some(Terminal::Screen);
         }
     }
+}
+
+/// How a raised flag reads in the text, where it would pass for word of a cut.
+fn as_words(flag: &Source) -> Option<Expression> {
+    let place = flag.to_string();
+    format!(r"{}\W{{1,4}}[Tt]rue", regex::escape(place.rsplit('/').next()?)).try_into().ok()
 }
