@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Remakes docs/matrix.md and docs/matrix.html from a run of the reference and the four servers.
+# Remakes docs/matrix.md and docs/matrix.html from a run of the reference and the published servers.
 #
 # usage: scripts/matrix.sh [FOLDER]    FOLDER holds NAME.json reports to reuse, such as a soak's
 set -euo pipefail
@@ -11,10 +11,10 @@ source scripts/common.sh
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 build_release
-install_servers "${REAL_SERVERS[@]}"
+install_servers "${REAL_SERVERS[@]}" "${SHAPED_SERVERS[@]}"
 
 reports=()
-for name in shellproof-server "${REAL_SERVERS[@]}"; do
+for name in shellproof-server "${REAL_SERVERS[@]}" "${SHAPED_SERVERS[@]}"; do
   report=${1:-$work}/$name.json
   [[ -e $report ]] || against "$name" run --json "$report" || (($? == 1))
   # These servers give their SDK's version, or a stale one, as their own. Their logs name the
@@ -30,9 +30,10 @@ done
   cat <<'TEXT'
 # Checks by server
 
-The reference and four published servers, each run with its launch settings and no adapter.
+The reference and eleven published servers, each run with its launch settings and no adapter.
+Only ssh-mcp is given `--tool`.
 In [matrix.html](matrix.html) a cell opens its evidence. `scripts/matrix.sh` remakes both pages;
-the launch settings are in `scripts/common.sh`, and the cause of each breach is in
+the launch settings are in `scripts/servers.sh`, and the cause of each breach is in
 `fixtures/expected/`.
 
 TEXT

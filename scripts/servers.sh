@@ -94,7 +94,7 @@ against() (
       ;;
     ssh-mcp)
       node=$TOOLS/node-22/bin
-      settings=(--tool run-command)
+      [[ -n ${NO_TOOL:-} ]] || settings=(--tool run-command)
       command+=(--host=127.0.0.1 --port=2222 --user=tester --key=/run/ssh/client --group=dev
         --disableApproval '--timeout={timeout}000')
       # As an ordinary user, who exists only in there.

@@ -1,5 +1,6 @@
 //! Acts out a script.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
@@ -92,7 +93,9 @@ impl Stage {
         let pid = std::process::id();
         let hello = Event::Hello { script: self.script.clone(), name: name.into(), pid, facts };
         let link = Link::open(&self.folder, &hello, self.lifetime)?;
-        let mut actor = Actor { stage: self, link, strict_writes: false, told: 0 };
+        let last_sign_of_life = Instant::now().into();
+        let mut actor =
+            Actor { stage: self, link, strict_writes: false, told: 0, last_sign_of_life };
         if let Err(error) = steps.iter().try_for_each(|step| actor.perform(step)) {
             eprintln!("shellproof-probe: {error}");
             actor.link.tell(&Event::trouble(&error));
@@ -107,6 +110,7 @@ struct Actor<'a> {
     link: Link,
     strict_writes: bool,
     told: u8,
+    last_sign_of_life: Cell<Instant>,
 }
 
 impl Actor<'_> {
@@ -236,7 +240,13 @@ impl Actor<'_> {
         let fd = if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() };
         while !bytes.is_empty() {
             match nix::unistd::write(fd, &bytes[..bytes.len().min(BLOCK)]) {
-                Ok(written) => bytes = &bytes[written..],
+                Ok(written) => {
+                    bytes = &bytes[written..];
+                    if self.last_sign_of_life.get().elapsed() > Duration::from_secs(1) {
+                        self.last_sign_of_life.set(Instant::now());
+                        self.link.tell(&Event::Writing);
+                    }
+                }
                 Err(Errno::EAGAIN | Errno::EINTR) => {
                     let _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE);
                 }

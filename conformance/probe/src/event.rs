@@ -18,6 +18,8 @@ pub enum Event {
         facts: Option<Facts>,
     },
     Resting,
+    /// A long write is still getting through.
+    Writing,
     Pong,
     Stdin(Digest),
     /// A system call failed, perhaps because the machine has run out of something.

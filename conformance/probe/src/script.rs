@@ -107,8 +107,9 @@ impl Step {
 
 /// The processes of a script that come to rest, and so report that they are ready.
 pub fn resting(name: &str, steps: &[Step]) -> Vec<String> {
-    let rests =
-        steps.iter().any(|step| matches!(step, Step::Hold | Step::Suspend | Step::Chatter(_) | Step::Listen));
+    let rests = steps
+        .iter()
+        .any(|step| matches!(step, Step::Hold | Step::Suspend | Step::Chatter(_) | Step::Listen));
     let below = steps.iter().flat_map(|step| match step {
         Step::Fork(name, steps) | Step::Orphan(name, steps) => resting(name, steps),
         _ => Vec::new(),

@@ -26,6 +26,15 @@ impl Outcome {
         Stream::BOTH.iter().any(|stream| self.admits_cut(*stream))
     }
 
+    /// With the exit code from the reply to a close, if it has none of its own.
+    pub fn with_code_of(self, closed: &Outcome) -> Self {
+        if self.shows_codes || !closed.shows_codes {
+            return self;
+        }
+        let reads_as_success = !self.parts.is_error && closed.exit_code == Some(0);
+        Self { shows_codes: true, exit_code: closed.exit_code, reads_as_success, ..self }
+    }
+
     /// `self` told how the job stands, and `pages` hold its output, in order.
     pub fn joined_with(mut self, pages: &[Outcome]) -> Self {
         let flags_a_loss = self.lost || (!self.has_places && self.cut_flag == Some(true));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::{
-    Arguments, Handle, Limits, Operation, ResultMap, Rule, Session, SetupCall, Terminal, Tool, mentions,
+    Arguments, Handle, Limits, Operation, ResultMap, Rule, Session, SetupCall, Terminal, Tool,
+    mentions,
 };
 
 #[derive(Clone, Default)]

@@ -31,7 +31,7 @@ pub struct Outcome {
     /// Whether such replies have a place for the output.
     pub(super) has_places: bool,
     pub(super) merged: bool,
-    is_rendered: bool,
+    pub(super) is_rendered: bool,
     pub state: State,
     /// False where nothing tells even whether the command has ended.
     pub tells_status: bool,
@@ -77,7 +77,7 @@ impl Outcome {
             Output { is_apart: own.is_some(), own, exact, cut_flag: flag(cut), longest }
         };
         let timed_out =
- flag(&map.timed_out).unwrap_or_else(says_timeout) || map.state_is_timeout(&parts);
+            flag(&map.timed_out).unwrap_or_else(says_timeout) || map.state_is_timeout(&parts);
         let shown =
             map.exit_code.iter().find_map(|source| source.number(&parts)).map(|code| code as i64);
         let shows_codes = !map.exit_code.is_empty();

@@ -51,6 +51,9 @@ pub struct Handle {
     /// The next is tried only if the job outlives the one before.
     #[serde(skip_serializing_if = "is_default")]
     pub stop: Vec<Operation>,
+    /// Closes a job that has ended, which otherwise keeps its place. It may give the exit code.
+    #[serde(skip_serializing_if = "is_default")]
+    pub close: Option<Operation>,
     #[serde(skip_serializing_if = "is_default")]
     pub stop_grace_seconds: Option<u64>,
     /// A job counts as running for as long as any of its tree does.
@@ -141,7 +144,7 @@ impl Handle {
     }
 
     pub fn operations(&self) -> impl Iterator<Item = &Operation> {
-        let optional = [&self.status, &self.wait, &self.input].into_iter().flatten();
+        let optional = [&self.status, &self.wait, &self.input, &self.close].into_iter().flatten();
         [&self.read].into_iter().chain(optional).chain(&self.stop)
     }
 

@@ -42,7 +42,9 @@ mod prelude {
     pub use crate::contract::{
         Basis, Checked, Need, Stop, breach, require, skip, timing, undecided,
     };
-    pub use crate::lab::{Attempt, Call, Control, Form, Lab, Outcome, Probe, Ran, Running, SavedScript, Tree};
+    pub use crate::lab::{
+        Attempt, Call, Control, Form, Lab, Outcome, Probe, Ran, Running, SavedScript, Tree,
+    };
 
     /// Output that no server says by itself.
     pub const OUT: &str = "zqOUTzq";

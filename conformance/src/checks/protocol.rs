@@ -265,7 +265,9 @@ fn both_halves(lab: &mut Lab) -> Checked {
             [("text", outcome.parts.text.clone()), ("structured content", structured.to_string())]
         {
             // A job with no exit code at all is the matter of exec/exit-code.
-            let has_status = code == 0 || (outcome.opening.is_some() && !outcome.shows_codes) || regex!(r"(^|\D)173(\D|$)").is_match(&content);
+            let has_status = code == 0
+                || (outcome.opening.is_some() && !outcome.shows_codes)
+                || regex!(r"(^|\D)173(\D|$)").is_match(&content);
             let expected = format!("stdout, stderr and exit code {code} in the {half}");
             require(
                 content.contains(OUT) && content.contains(ERR) && has_status,

@@ -161,11 +161,15 @@ const SHELL_EXIT: Row = Row {
 fn shell_exit(lab: &mut Lab) -> Checked {
     let expected = "after `exit`, the next command runs or is refused";
     lab.run(Call::new([]))?;
-    lab.send(Call::verbatim(&["exit", "3"]))?.finish().map_err(|it| it.expecting("an answer to `exit`"))?;
+    lab.send(Call::verbatim(&["exit", "3"]))?
+        .finish()
+        .map_err(|it| it.expecting("an answer to `exit`"))?;
     pause(timing::moment());
     let Attempt { outcome, leader } =
         lab.attempt(next_command()).map_err(|stop| stop.expecting(expected))?;
-    let says_why = || regex!("(?i)exited|closed|dead|not (running|alive)").is_match(&outcome.parts.everything());
+    let says_why = || {
+        regex!("(?i)exited|closed|dead|not (running|alive)").is_match(&outcome.parts.everything())
+    };
     let holds = match leader {
         Some(_) => has_its_own_result(lab, &outcome),
         None => outcome.is_refusal() || says_why(),

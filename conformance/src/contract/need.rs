@@ -99,10 +99,16 @@ impl Need {
             Self::ClosedStdin => {
                 ("closed stdin", "No terminal, and no stdin that is always open for an input tool.")
             }
-            Self::NoScreen => ("no screen", "Results that hold output, and not a terminal's screen."),
+            Self::NoScreen => {
+                ("no screen", "Results that hold output, and not a terminal's screen.")
+            }
             Self::Status => ("status", "Anything but a bare terminal, where no command has one."),
-            Self::JobStatus => ("job status", "A handle that is more than a bare terminal to read."),
-            Self::OpenCall => ("open call", "A call that stays open for as long as its command runs."),
+            Self::JobStatus => {
+                ("job status", "A handle that is more than a bare terminal to read.")
+            }
+            Self::OpenCall => {
+                ("open call", "A call that stays open for as long as its command runs.")
+            }
             Self::EndsWithLeader => {
                 ("ends with leader", "No job that by design runs on while its descendants do.")
             }

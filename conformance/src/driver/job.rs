@@ -67,7 +67,8 @@ impl Job {
         let has_ended = first.state == State::Ended && first.shows_codes;
         let is_complete = handle.reads == Rule::Everything || handle.repeats_start;
         let needs_no_read = has_ended
- && (driver.tool().shows_a_screen() || (is_complete && first.output_size() < SMALLEST_PAGE));
+            && (driver.tool().shows_a_screen()
+                || (is_complete && first.output_size() < SMALLEST_PAGE));
         if needs_no_read || (first.parts.is_error && first.state != State::Running) {
             return None;
         }
@@ -122,8 +123,11 @@ impl Job {
 
     /// Asks for the state if `of_state`, and otherwise for output. One tool may give both.
     pub fn ask(&mut self, server: &Server, of_state: bool) {
-        let question =
-            if of_state && self.handle.status.is_some() { Question::Status } else { Question::Read };
+        let question = if of_state && self.handle.status.is_some() {
+            Question::Status
+        } else {
+            Question::Read
+        };
         let params = self.driver.tool().params_of(self.operation(question), &self.variables);
         self.asking = Some((question, server.client().request("tools/call", params)));
         self.last_asked = Instant::now();

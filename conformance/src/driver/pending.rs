@@ -112,6 +112,7 @@ impl Pending {
             self.stop().ok()?;
         }
         self.fetch_the_rest(&server);
+        let variables = self.is_following().then(|| self.variables());
         let mut ending = match self.0.stage.replace(Stage::Taken) {
             Stage::Answered(ending) => *ending,
             Stage::Following(job) => self.conclude(&job),
@@ -122,10 +123,34 @@ impl Pending {
         self.0.seat.vacate(went_well);
         // A timeout has to end the tree with no help.
         let timed_out = ending.outcome.as_ref().is_ok_and(|outcome| outcome.timed_out);
-        if self.0.order.clears_up && !timed_out {
+        let clears_up = self.0.order.clears_up && !timed_out;
+        if clears_up {
             ending.outcome = self.0.seat.close().and(ending.outcome);
         }
+        let closes_jobs = self.0.driver.tool().handle.iter().any(|handle| handle.close.is_some());
+        if let Some(variables) =
+            variables.filter(|_| closes_jobs && (clears_up || self.has_left_nothing()))
+        {
+            ending.outcome = ending.outcome.and_then(|it| self.close_job(it, &variables));
+        }
         Some(ending)
+    }
+
+    fn has_left_nothing(&self) -> bool {
+        self.tree().without_leader().has_ended()
+            && self.tree().iter().all(|it| it.ends_within(timing::glance()))
+    }
+
+    fn close_job(&self, outcome: Outcome, variables: &Variables) -> Checked<Outcome> {
+        let tool = self.0.driver.tool();
+        let Some(close) = tool.handle.as_ref().and_then(|handle| handle.close.as_ref()) else {
+            return Ok(outcome);
+        };
+        let reply = self.ask(close, variables)?;
+        Ok(match &close.result {
+            Some(result) => outcome.with_code_of(&self.0.driver.read_as(result, reply)),
+            None => outcome,
+        })
     }
 
     /// In whichever way the tool takes it: by its stop tool once there is a handle.
@@ -246,7 +271,8 @@ impl Pending {
             answer => Ok(driver.read_as(&driver.tool().result, Parts::of(answer))),
         };
         let only_starts = driver.tool().handle.iter().any(|handle| handle.patiently.is_none());
-        let shows_output = !only_starts && (!is_gated || first.iter().any(|it| it.output_size() > 0));
+        let shows_output =
+            !only_starts && (!is_gated || first.iter().any(|it| it.output_size() > 0));
         let job = first.as_ref().ok().and_then(|first| {
             Job::named_in(first, at, driver, order, variables.clone(), shows_output)
         });

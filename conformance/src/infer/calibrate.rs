@@ -55,7 +55,8 @@ pub fn map(site: &Site, candidate: &Candidate) -> anyhow::Result<(Mapping, Origi
         }
     }
     *lab.tool_mut() = with_some_unit(mapping.clone());
-    let found = if infers_traits { handle::study(&mut lab, &mut mapping, &toolbox) } else { Ok(None) };
+    let found =
+        if infers_traits { handle::study(&mut lab, &mut mapping, &toolbox) } else { Ok(None) };
     let found = found.map_err(|stop| with_evidence(&lab, &stop))?;
     if given.arguments.is_none() && mapping.arguments.timeout_unit.is_none() {
         mapping.arguments.timeout_unit = timeouts::find_unit(site, &mapping)?;
@@ -78,7 +79,10 @@ pub fn map(site: &Site, candidate: &Candidate) -> anyhow::Result<(Mapping, Origi
     if let Some((_, dialect)) = &dialect {
         adopt(&mut mapping, dialect);
     }
-    if given.arguments.is_none() && mapping.arguments.form == Form::Shell && mapping.session.is_none() {
+    if given.arguments.is_none()
+        && mapping.arguments.form == Form::Shell
+        && mapping.session.is_none()
+    {
         study_the_shell(site, &mut mapping, dialect.is_some())?;
     }
     if found.is_some_and(|found| found.is_paged) {
@@ -212,7 +216,11 @@ fn gather_replies(lab: &mut Lab) -> Checked<Replies> {
 
 /// Runs a call that a defect may well hang, which calibration must outlast: that gives `None`.
 /// A server that does not open says nothing about its format, so that is an error.
-pub fn try_out(lab: &mut Lab, call: Call, limit: Duration) -> Checked<Option<(Outcome, Vec<String>)>> {
+pub fn try_out(
+    lab: &mut Lab,
+    call: Call,
+    limit: Duration,
+) -> Checked<Option<(Outcome, Vec<String>)>> {
     if lab.server().is_err() {
         lab.dismiss_server();
     }
@@ -244,4 +252,3 @@ fn study_the_shell(site: &Site, mapping: &mut Mapping, is_declared: bool) -> Che
     }
     Ok(())
 }
-

@@ -101,13 +101,18 @@ const OTHER_JOBS: &[&str] = &[
 /// The best first: a tool that runs a command, then one that starts it, then one that types it.
 pub fn command_runners(listing: &[Value]) -> Vec<&Value> {
     let rank = |tool: &Value| match score(tool) {
-        Some(score) => Some((2, score)),
-        None if starts_jobs(tool, listing) => Some((1, 0)),
-        None => types_commands(tool, listing).then_some((0, 0)),
+        Some(score) => Some((3, score)),
+        // One that can do without a command is there to open a shell.
+        None if starts_jobs(tool, listing) => {
+            Some((if needs_its_command(tool) { 2 } else { 0 }, 0))
+        }
+        None => types_commands(tool, listing).then_some((1, 0)),
     };
     let mut ranked: Vec<_> = listing.iter().filter_map(|tool| Some((rank(tool)?, tool))).collect();
     // By name among equals, since some servers list their tools in a new order each time.
-    ranked.sort_by_key(|(rank, tool)| (std::cmp::Reverse(*rank), tool["name"].as_str().map(|it| (it.len(), it))));
+    ranked.sort_by_key(|(rank, tool)| {
+        (std::cmp::Reverse(*rank), tool["name"].as_str().map(|it| (it.len(), it)))
+    });
     ranked.into_iter().map(|(_, tool)| tool).collect()
 }
 
@@ -124,7 +129,8 @@ fn is_about_something_else(summary: &str) -> bool {
         r"|switch|device|robot|drone|printer|remote|ssh)\b",
     ))
     .is_match(summary);
-    let names_a_shell = regex!(r"(?i)\bshell command|\bterminal (process|session)|\b(local|sh|bash|zsh)\b");
+    let names_a_shell =
+        regex!(r"(?i)\bshell command|\bterminal (process|session)|\b(local|sh|bash|zsh)\b");
     let is_remote = regex!(r"(?i)\b(remote|over ssh|via ssh)\b").is_match(summary)
         && !regex!(r"(?i)\blocal").is_match(summary);
     (names_another_thing && !names_a_shell.is_match(summary)) || is_remote
@@ -132,7 +138,8 @@ fn is_about_something_else(summary: &str) -> bool {
 
 /// It takes a command and says that it starts one, and another call can read what that writes.
 fn starts_jobs(tool: &Value, listing: &[Value]) -> bool {
-    const STARTING: &str = "start spawn launch run exec execute create open new background bg async";
+    const STARTING: &str =
+        "start spawn launch run exec execute create open new background bg async";
     let Some(arguments) = fields::from_schema(tool) else { return false };
     let name = words_of(tool["name"].as_str().unwrap_or_default());
     let fields = Fields::of(tool, arguments.inside.as_deref());
@@ -145,6 +152,12 @@ fn starts_jobs(tool: &Value, listing: &[Value]) -> bool {
         && !schema::any_of(&name, "docker container git kubectl schedule cron add register save")
         && !is_about_something_else(summary(tool))
         && Toolbox::beside(tool, listing).readers().iter().any(|it| it.ids().next().is_some())
+}
+
+fn needs_its_command(tool: &Value) -> bool {
+    let Some(arguments) = fields::from_schema(tool) else { return false };
+    let fields = Fields::of(tool, arguments.inside.as_deref());
+    fields.named(&arguments.command).is_some_and(|field| field.is_required)
 }
 
 /// It sends text to a session, which another tool opens and calls a shell or a terminal.

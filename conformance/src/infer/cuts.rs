@@ -16,7 +16,8 @@ const LARGEST_CAP: usize = 4 << 20;
 /// Where reads go on from the last reply, its limit is the size of a page, and loses nothing.
 pub fn take_for_a_page(mapping: &mut Mapping) {
     forget_the_cap(mapping);
-    let of_reads = mapping.handle.as_ref().and_then(|it| it.read.result.clone()).unwrap_or_default();
+    let of_reads =
+        mapping.handle.as_ref().and_then(|it| it.read.result.clone()).unwrap_or_default();
     let result = &mut mapping.result;
     result.truncated.take_if(|_| of_reads.truncated.is_none());
     result.stdout_truncated.take_if(|_| of_reads.stdout_truncated.is_none());

@@ -92,12 +92,14 @@ fn handle(handle: &Handle) -> String {
         Rule::Everything => "everything each time",
         Rule::Cursor => "by a cursor",
     };
-    let mut line = format!("handle: {id}{}; read `{}` ({rule})", asked.collect::<String>(), handle.read.tool);
-    let others: [(&str, Option<&Operation>); 4] = [
+    let mut line =
+        format!("handle: {id}{}; read `{}` ({rule})", asked.collect::<String>(), handle.read.tool);
+    let others: [(&str, Option<&Operation>); 5] = [
         ("status", handle.status.as_ref()),
         ("wait", handle.wait.as_ref()),
         ("input", handle.input.as_ref()),
         ("stop", handle.stop.first()),
+        ("close", handle.close.as_ref()),
     ];
     line.extend(others.iter().filter_map(|(role, it)| Some(format!(", {role} `{}`", (*it)?.tool))));
     if handle.holds_descendants {

@@ -71,9 +71,11 @@ pub fn of_server(name: &str) -> Option<Hazard> {
 /// Whether a call that opens a session, with these arguments, opens it on this machine.
 pub fn stays_here(opener: &Value, arguments: &Map<String, Value>) -> bool {
     let about = claims(opener, &Value::Null);
-    let is_local = |value: &Value| value.as_str().is_some_and(|it| it.to_lowercase().starts_with("local"));
+    let is_local =
+        |value: &Value| value.as_str().is_some_and(|it| it.to_lowercase().starts_with("local"));
     let has_default_host = opener["inputSchema"]["properties"]["host"]["default"].is_string();
-    !says_privileged(&about) && (arguments.values().any(is_local) || !(says_remote(&about) || has_default_host))
+    !says_privileged(&about)
+        && (arguments.values().any(is_local) || !(says_remote(&about) || has_default_host))
 }
 
 /// What a tool says of itself and its command, less what it only denies, forbids, or gives as

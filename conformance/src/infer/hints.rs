@@ -21,9 +21,13 @@ pub struct Refusal {
 impl Refusal {
     pub fn of(tool: &Mapping, outcome: &Outcome) -> Self {
         let probe = if tool.arguments.probe_by_name { PROBE_NAME } else { "{probe}" };
-        let request = Request { argv: vec![probe.into()], line: Some(probe.into()), ..Request::default() };
+        let request =
+            Request { argv: vec![probe.into()], line: Some(probe.into()), ..Request::default() };
         let arguments = &tool.params(&request, &Variables::new())["arguments"];
-        Self { is_policy: outcome.sounds_like_policy, ..Self::new(&tool.name, arguments, &outcome.parts) }
+        Self {
+            is_policy: outcome.sounds_like_policy,
+            ..Self::new(&tool.name, arguments, &outcome.parts)
+        }
     }
 
     pub fn of_opener(call: &SetupCall, reply: &Parts) -> Self {
@@ -44,7 +48,9 @@ pub fn never_ran(
     scratch: Option<&Path>,
 ) -> String {
     let mut message = match unfilled {
-        Some(field) => format!("its argument `{}` is required, and has no obvious value", field.name),
+        Some(field) => {
+            format!("its argument `{}` is required, and has no obvious value", field.name)
+        }
         None => "the probe never ran".into(),
     };
     let news = refusals.chunk_by(|a, b| a.said == b.said).map(|same| &same[0]);
@@ -52,11 +58,17 @@ pub fn never_ran(
         message += &format!("\ntried {tried}\n  the server said: {said}");
     }
     let first = refusals.first();
-    let cannot_find = regex!("(?i)no such file|command not found|: not found|ENOENT|cannot reach the harness|\\b127\\b");
+    let cannot_find = regex!(
+        "(?i)no such file|command not found|: not found|ENOENT|cannot reach the harness|\\b127\\b"
+    );
     let id = tool.listing["inputSchema"]["required"].as_array().into_iter().flatten();
     let id = id.filter_map(Value::as_str).find(|name| regex!("(?i)id$|session").is_match(name));
     let hint = match (unfilled, id.filter(|id| !tool.constants.contains_key(*id))) {
         (Some(field), _) if !field.takes_an_id() => give_a_value(field),
+        _ if first.is_some_and(|it| it.said.contains("offers no client features")) => {
+            "the server asks its client for a model or for approval; turn that off in its settings"
+                .into()
+        }
         _ if first.is_some_and(|it| it.is_policy) => format!(
             "allow the probe in the server's settings: {{probe}} in --env or the server's arguments \
              stands for its path and {{dir}} for its folder, and its name is {PROBE_NAME}; for \
@@ -103,7 +115,8 @@ fn make_an_id(tool: &Mapping, field: &str) -> String {
     let maker = makers.first().map_or(&Value::Null, |maker| maker);
     let name = excerpt(maker["name"].as_str().unwrap_or("NAME"), 80);
     let required = maker["inputSchema"]["required"].as_array().into_iter().flatten();
-    let arguments: Vec<String> = required.take(12).map(|it| format!("{}: VALUE", plain(it))).collect();
+    let arguments: Vec<String> =
+        required.take(12).map(|it| format!("{}: VALUE", plain(it))).collect();
     format!(
         "give it with --arg {field}=VALUE, or have another call make it, in an adapter:\n  \
          setup: [{{tool: {name}, arguments: {{{}}}, save: {{id: \"json:/{field}\"}}}}]\n  \

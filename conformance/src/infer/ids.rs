@@ -9,7 +9,8 @@ const MOST: usize = 4;
 
 /// The likeliest first. `wanted` is the key of the argument that is to take it.
 pub fn places(parts: &Parts, wanted: &str) -> Vec<Source> {
-    let is_named = regex!("(id|handle|token)$|^(job|process|task|session|shell|terminal|name|result)$");
+    let is_named =
+        regex!("(id|handle|token)$|^(job|process|task|session|shell|terminal|name|result)$");
     let mut leaves = leaves_of(parts);
     leaves.retain(|leaf| {
         let is_a_word = leaf.value.as_str().is_some_and(|it| regex!(r"^\S{1,128}$").is_match(it));

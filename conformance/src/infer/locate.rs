@@ -84,7 +84,8 @@ impl Replies {
     pub fn result_map(&self) -> ResultMap {
         let leaves: Vec<Leaf> = self.all().flat_map(leaves_of).collect();
         let exit_code = self.exit_code(&leaves);
-        let [stdout, stderr] = streams(&leaves, self.is_on_a_terminal).map(|leaf| leaf.map(|it| it.source.clone()));
+        let [stdout, stderr] =
+            streams(&leaves, self.is_on_a_terminal).map(|leaf| leaf.map(|it| it.source.clone()));
         let mut map = ResultMap {
             stdout,
             stderr,
@@ -190,7 +191,7 @@ fn stream<'a>(leaves: &'a [Leaf], name: &str, marker: &str, has_echo: bool) -> O
     let named = texts().find(|(leaf, _)| leaf.key == name);
     let only_markers = |text: &str| {
         text.contains(marker)
- && (has_echo || text.replace(OUT, "").replace(ERR, "").trim().is_empty())
+            && (has_echo || text.replace(OUT, "").replace(ERR, "").trim().is_empty())
     };
     // An element of an array is one line or one chunk, never the whole stream.
     let is_whole =
@@ -286,7 +287,13 @@ mod tests {
     }
 
     fn learn(reply: impl Fn(u8) -> Parts) -> ResultMap {
-        Replies { success: reply(0), failures: CODES.map(&reply), quiet: Vec::new(), is_on_a_terminal: false }.result_map()
+        Replies {
+            success: reply(0),
+            failures: CODES.map(&reply),
+            quiet: Vec::new(),
+            is_on_a_terminal: false,
+        }
+        .result_map()
     }
 
     fn read(map: &ResultMap, parts: Parts) -> Outcome {

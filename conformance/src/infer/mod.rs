@@ -81,7 +81,9 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
     for (listed, given) in candidates {
         // Of the tools that merely look right, the best one that works is enough.
         let is_wanted = all_wanted || fields::dialect_of(listed).is_some();
-        if !is_wanted && survey.tools.iter().any(|tool| tool.companions().any(|it| listed["name"] == it)) {
+        if !is_wanted
+            && survey.tools.iter().any(|tool| tool.companions().any(|it| listed["name"] == it))
+        {
             continue;
         }
         if !is_wanted && !survey.tools.is_empty() {
@@ -93,8 +95,13 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
             continue;
         }
         let has_consent = !choices.tools.is_empty() || !given.name.is_empty();
-        let candidate =
-            Candidate { listed, siblings: &listing, given, constants: choices.constants, has_consent };
+        let candidate = Candidate {
+            listed,
+            siblings: &listing,
+            given,
+            constants: choices.constants,
+            has_consent,
+        };
         match calibrate::map(site, &candidate) {
             Ok((mapping, origin)) => {
                 survey.notes.push(describe::mapping(target, &mapping, &origin));
@@ -113,7 +120,10 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
         }
     }
     let is_called = |name: &&str| {
-        survey.tools.iter().any(|tool| tool.name == *name || tool.companions().any(|it| it == *name))
+        survey
+            .tools
+            .iter()
+            .any(|tool| tool.name == *name || tool.companions().any(|it| it == *name))
     };
     let names = listing.iter().filter_map(|tool| tool["name"].as_str());
     survey.unchecked = names.filter(|name| !is_called(name)).map(|it| excerpt(it, 80)).collect();

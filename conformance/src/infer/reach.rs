@@ -33,7 +33,8 @@ pub struct Search<'a> {
 pub fn run_to_its_end(lab: &mut Lab, call: Call) -> Checked<Attempt> {
     let sent = lab.send(call)?;
     let outcome = sent.finish()?;
-    let is_final = outcome.is_refusal() || regex!("(?i)not found|no such").is_match(&outcome.parts.text);
+    let is_final =
+        outcome.is_refusal() || regex!("(?i)not found|no such").is_match(&outcome.parts.text);
     let limit = if is_final { timing::glance() } else { timing::promptly() + timing::overtime() };
     let leader = lab.bell().until(Instant::now() + limit, || sent.leader());
     leader.iter().for_each(|leader| _ = leader.ends_within(timing::promptly()));
@@ -60,9 +61,11 @@ impl<'a> Search<'a> {
 
     /// `may_vary` is false where an adapter says which argument takes what.
     pub fn run(mut self, declared: &Mapping, may_vary: bool) -> anyhow::Result<(Mapping, Lab<'a>)> {
-        let variants = if may_vary { variants(&declared.arguments) } else { vec![declared.arguments.clone()] };
+        let variants =
+            if may_vary { variants(&declared.arguments) } else { vec![declared.arguments.clone()] };
         for arguments in variants {
-            let filled = [Some(&arguments.command), arguments.args.as_ref(), arguments.timeout.as_ref()];
+            let filled =
+                [Some(&arguments.command), arguments.args.as_ref(), arguments.timeout.as_ref()];
             let is_missing = |field: &&Field| {
                 field.is_required
                     && !declared.constants.contains_key(field.name)
@@ -170,8 +173,10 @@ impl<'a> Search<'a> {
             let is_given = guess.constants.contains_key(field.name)
                 || field.name == guess.arguments.command
                 || Some(field.name) == guess.arguments.args.as_deref();
-            let has_value = field.takes_an_id() || !values::obvious(field, &guess.arguments).is_empty();
-            let insists = regex!("(?i)requir|missing|must|need|provide|specify|expect").is_match(&said);
+            let has_value =
+                field.takes_an_id() || !values::obvious(field, &guess.arguments).is_empty();
+            let insists =
+                regex!("(?i)requir|missing|must|need|provide|specify|expect").is_match(&said);
             !is_given && insists && names(field.name) && (has_value || !field.options().is_empty())
         };
         let asked_for: Vec<Field> = self.fields.0.iter().filter(is_asked_for).cloned().collect();
@@ -181,8 +186,15 @@ impl<'a> Search<'a> {
             }
         }
         let mut openers = session::openers(self.toolbox, None, self.has_consent).into_iter();
-        let has_an_id = self.fields.0.iter().any(|it| it.takes_an_id() && guess.constants.contains_key(it.name));
-        if guess.setup.is_empty() && !has_an_id && let Some(first) = openers.find(|it| names(&it.tool)) {
+        let has_an_id = self
+            .fields
+            .0
+            .iter()
+            .any(|it| it.takes_an_id() && guess.constants.contains_key(it.name));
+        if guess.setup.is_empty()
+            && !has_an_id
+            && let Some(first) = openers.find(|it| names(&it.tool))
+        {
             guess.setup.push(first);
             self.lab.dismiss_server();
             return self.attempt(guess);
@@ -212,7 +224,8 @@ fn variants(declared: &Arguments) -> Vec<Arguments> {
 
 /// Never for an id that could choose a machine or anything else of the user's.
 fn name_of_our_own(field: &Field) -> Option<Value> {
-    let names_a_job = regex!("^(job|process|proc|task|execution|run|command)?(id|name|label|key|handle)?$");
+    let names_a_job =
+        regex!("^(job|process|proc|task|execution|run|command)?(id|name|label|key|handle)?$");
     if !field.allows("string") {
         None
     } else if field.takes_a_session() {

@@ -48,7 +48,8 @@ impl<'a> Field<'a> {
 
     /// The values of its enum, or of its items' enum.
     pub fn options(&self) -> Vec<&'a Value> {
-        let of_items = self.get("items").map(|items| variants(self.root, items)).unwrap_or_default();
+        let of_items =
+            self.get("items").map(|items| variants(self.root, items)).unwrap_or_default();
         let listed = |schema: &'a Value| {
             schema["enum"].as_array().into_iter().flatten().chain(schema.get("const"))
         };
@@ -63,7 +64,11 @@ impl<'a> Field<'a> {
         };
         let found = keys.split(' ').find_map(|key| options.iter().find(|it| spells(it, key)));
         let found = (*found?).clone();
-        Some(if self.allows("array") && !self.allows("string") { vec![found].into() } else { found })
+        Some(if self.allows("array") && !self.allows("string") {
+            vec![found].into()
+        } else {
+            found
+        })
     }
 
     /// Whether it may take the name of a job or a session.
@@ -74,7 +79,9 @@ impl<'a> Field<'a> {
         ))
         .is_match(&self.key);
         let is_scalar = self.allows("string") || self.is_number() || self.get("type").is_none();
-        let is_another_kind = regex!("^target$|client|confirm|auth|request").is_match(&self.key);
+        // An optional `target` is a machine, and a required one is what the call is about.
+        let is_another_kind = regex!("client|confirm|auth|request").is_match(&self.key)
+            || (self.key == "target" && !self.is_required);
         is_named && is_scalar && self.options().is_empty() && !is_another_kind
     }
 

@@ -8,7 +8,9 @@ use super::reach::{run_to_its_end, with_some_unit};
 use super::schema::{Field, Fields, words_of};
 use super::toolbox::{Action, CLOSE, OPEN, SHELLS, STOP, Toolbox};
 use super::{hazard, ids, values};
-use crate::adapter::{Arguments, Form, Mapping, Operation, Parts, Session, SetupCall, Source, fill};
+use crate::adapter::{
+    Arguments, Form, Mapping, Operation, Parts, Session, SetupCall, Source, fill,
+};
 use crate::base::regex;
 use crate::contract::Checked;
 use crate::driver::fresh_name;
@@ -19,18 +21,21 @@ const SESSION: &str = "{session}";
 /// The calls that may make what `field` takes, or with none, that may have to come first.
 pub fn openers(toolbox: &Toolbox, field: Option<&Field>, may_be_remote: bool) -> Vec<SetupCall> {
     let nouns = field.map(|field| words_of(field.name)).unwrap_or_default().join(" ");
-    let is_about_it = |action: &&Action| {
-        action.says(SHELLS) || action.says(&nouns) || action.words.len() == 1
-    };
+    let is_about_it =
+        |action: &&Action| action.says(SHELLS) || action.says(&nouns) || action.words.len() == 1;
     let call = |action: &Action| {
         let mut given = Map::new();
         for own in &action.fields.0 {
             let is_the_name = field.is_some_and(|field| field.key == own.key && !own.is_required)
-                || (own.is_required && ["name", "id", "sessionid", "sessionname"].contains(&&*own.key));
+                || (own.is_required
+                    && ["name", "id", "sessionid", "sessionname"].contains(&&*own.key));
             if is_the_name && own.allows("string") {
                 given.insert(own.name.into(), SESSION.into());
             } else if own.is_required && ["command", "cmd", "program"].contains(&&*own.key) {
-                given.insert(own.name.into(), if own.allows("array") { json!(["sh"]) } else { json!("sh") });
+                given.insert(
+                    own.name.into(),
+                    if own.allows("array") { json!(["sh"]) } else { json!("sh") },
+                );
             } else if own.is_required && own.takes_an_id() {
                 given.insert(own.name.into(), values::empty(own)?);
             } else if let Some(local) = own.option("local localhost") {
@@ -47,14 +52,17 @@ pub fn openers(toolbox: &Toolbox, field: Option<&Field>, may_be_remote: bool) ->
 /// The call that closes the session that `field` names.
 pub fn closer(toolbox: &Toolbox, field: &str) -> Option<Operation> {
     let known = Map::from_iter([(field.to_owned(), SESSION.into())]);
-    let kills_a_shell = toolbox.with(STOP).into_iter().filter(|it| it.says(SHELLS) && !it.says("signal interrupt"));
+    let kills_a_shell =
+        toolbox.with(STOP).into_iter().filter(|it| it.says(SHELLS) && !it.says("signal interrupt"));
     let mut candidates = toolbox.with(CLOSE).into_iter().chain(kills_a_shell);
     candidates.find_map(|action| {
         let takes_it = action.ids().any(|id| id.name == field) || action.says(SHELLS);
         let is_about_a_part = action.says("stdin input command process job");
         let mut given = action.ids_like(&known, &SESSION.into())?;
         // Where one tool kills things of many kinds.
-        for kind in action.fields.matching(regex!("^(kind|what|scope)$")).filter(|it| it.is_required) {
+        for kind in
+            action.fields.matching(regex!("^(kind|what|scope)$")).filter(|it| it.is_required)
+        {
             given.insert(kind.name.into(), kind.option("session").unwrap_or("session".into()));
         }
         action.operation(given).filter(|_| takes_it && !is_about_a_part)
@@ -75,7 +83,8 @@ impl Opened {
         let mut variables = server.variables();
         variables.insert("session".into(), name.clone());
         let arguments = fill(&call.arguments.clone().into(), &variables);
-        let answer = server.ask("tools/call", json!({"name": call.tool, "arguments": arguments}))?;
+        let answer =
+            server.ask("tools/call", json!({"name": call.tool, "arguments": arguments}))?;
         Ok(Self { reply: Parts::of(answer), call: call.clone(), name })
     }
 
@@ -114,7 +123,8 @@ fn keeps_a_variable(lab: &mut Lab, tool: &Mapping) -> bool {
         let leader = run_to_its_end(lab, call).ok().and_then(|attempt| attempt.leader);
         leader.is_some_and(|leader| leader.facts.env.contains_key(NAME))
     };
-    let is_kept = has_it(Call::new([]).within(format!("export {NAME}=1; {{}}"))) && has_it(Call::new([]));
+    let is_kept =
+        has_it(Call::new([]).within(format!("export {NAME}=1; {{}}"))) && has_it(Call::new([]));
     lab.keep_to_one_session(false);
     is_kept
 }

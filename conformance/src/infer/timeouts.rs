@@ -25,7 +25,8 @@ pub fn find_unit(site: &Site, mapping: &Mapping) -> Checked<Option<Unit>> {
     let run_time = timing::moment() * 3;
     let call = Call::new([Step::Sleep(run_time)]).raw(field, Some(value.into()));
     let ran_out = lab.attempt(call).is_ok_and(|it| {
-        it.outcome.round_trip >= run_time && it.leader.is_some_and(|leader| leader.ended_by_itself())
+        it.outcome.round_trip >= run_time
+            && it.leader.is_some_and(|leader| leader.ended_by_itself())
     });
     Ok(Some(if ran_out { Unit::Seconds } else { Unit::Milliseconds }))
 }

@@ -96,7 +96,8 @@ impl<'a> Action<'a> {
         };
         let mut choices: Vec<&str> = field.options().iter().filter_map(|it| it.as_str()).collect();
         if choices.is_empty() {
-            let verbs = regex!(r"\b(read|poll|output|logs?|status|wait|write|send|stop|kill|close)\b");
+            let verbs =
+                regex!(r"\b(read|poll|output|logs?|status|wait|write|send|stop|kill|close)\b");
             choices.extend(verbs.find_iter(field.description()).map(|found| found.as_str()));
         }
         let part = |choice: &&str| Self {
@@ -104,9 +105,11 @@ impl<'a> Action<'a> {
             fixed: Map::from_iter([(field.name.to_owned(), (*choice).into())]),
             ..whole.clone()
         };
-        let runs = |action: &Self| action.words.iter().all(|it| any_of(std::slice::from_ref(it), JOBS));
+        let runs =
+            |action: &Self| action.words.iter().all(|it| any_of(std::slice::from_ref(it), JOBS));
         let parts: Vec<Self> = choices.iter().map(part).filter(|action| !runs(action)).collect();
-        let is_divided = parts.iter().any(|it| [READ, STATUS, STOP].iter().any(|verbs| it.says(verbs)));
+        let is_divided =
+            parts.iter().any(|it| [READ, STATUS, STOP].iter().any(|verbs| it.says(verbs)));
         if is_divided { parts } else { vec![whole] }
     }
 
@@ -148,7 +151,11 @@ impl<'a> Action<'a> {
 
     /// Its id arguments, each with the value that an argument of that name has in `known`. If no
     /// name matches, its one id takes `otherwise`.
-    pub fn ids_like(&self, known: &Map<String, Value>, otherwise: &Value) -> Option<Map<String, Value>> {
+    pub fn ids_like(
+        &self,
+        known: &Map<String, Value>,
+        otherwise: &Value,
+    ) -> Option<Map<String, Value>> {
         let value_for = |field: &Field| {
             let (_, value) = known.iter().find(|(name, _)| words_of(name).concat() == field.key)?;
             Some((field.name.to_owned(), value.clone()))

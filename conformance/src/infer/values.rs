@@ -73,8 +73,12 @@ pub fn empty(field: &Field) -> Option<Value> {
     if let Some(first) = field.options().first().filter(|_| !field.allows("array")) {
         return (!risky.is_match(&first.to_string())).then(|| (*first).clone());
     }
-    let empties =
-        [("array", json!([])), ("object", json!({})), ("boolean", json!(false)), ("string", json!(""))];
+    let empties = [
+        ("array", json!([])),
+        ("object", json!({})),
+        ("boolean", json!(false)),
+        ("string", json!("")),
+    ];
     let found = empties.into_iter().find(|(kind, _)| field.allows(kind));
     found.map(|(_, value)| value).filter(|value| *value != "" || !risky.is_match(&field.key))
 }
@@ -85,13 +89,15 @@ pub fn is_a_wait(field: &Field) -> bool {
         "yield|wait|^block|(background|return|detach|async)after|(foreground|sync)(timeout|ms|sec)",
     ))
     .is_match(&field.key);
-    let takes_text = regex!("for|until|pattern|regex|text|prompt|string|match").is_match(&field.key);
+    let takes_text =
+        regex!("for|until|pattern|regex|text|prompt|string|match").is_match(&field.key);
     is_named && (field.is_number() || (field.allows("string") && !takes_text))
 }
 
 /// Where the schema does not say, a large default means milliseconds.
 pub fn likely_unit(field: &Field) -> Unit {
-    let is_large = |keyword| field.get(keyword).and_then(Value::as_f64).is_some_and(|it| it > 600.0);
+    let is_large =
+        |keyword| field.get(keyword).and_then(Value::as_f64).is_some_and(|it| it > 600.0);
     unit_of(field).unwrap_or(if is_large("default") { Unit::Milliseconds } else { Unit::Seconds })
 }
 

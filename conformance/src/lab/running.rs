@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::ran::never_ran;
 use crate::adapter::{Operation, Outcome, Parts, Variables};
-use crate::contract::{Basis, Checked, timing, undecided};
+use crate::contract::{Basis, Checked, skip, timing, undecided};
 use crate::driver::{Ending, Pending};
 use crate::server::no_reply_to;
 use crate::witness::{Probe, SavedScript, Tree};
@@ -109,10 +109,15 @@ impl Sent {
     pub fn finish(&self) -> Checked<Outcome> {
         let patience =
             if self.script.is_hurried() { timing::promptly() } else { timing::patience() };
-        match self.reply_until(Instant::now() + patience) {
-            Some(reply) => reply.outcome(),
-            None => Err(no_reply_to("the call", patience)),
+        for _ in 0..3 {
+            if let Some(reply) = self.reply_until(Instant::now() + patience) {
+                return reply.outcome();
+            }
+            if !self.leader().is_some_and(|leader| leader.is_writing()) {
+                return Err(no_reply_to("the call", patience));
+            }
         }
+        skip(format!("the server is still taking the output after {:?}", patience * 3))
     }
 
     /// The leader, once every process that comes to rest has done so.

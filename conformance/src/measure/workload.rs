@@ -29,7 +29,13 @@ impl Workload {
         let plain = ["echo", WORD, WORD].map(String::from).to_vec();
         let form = lab.tool().arguments.form;
         // Where no reply tells of a command's end, only the witness can.
-        let ways = if !lab.tool().tells_end() { 0 } else if form == Form::Shell { 1 } else { 2 };
+        let ways = if !lab.tool().tells_end() {
+            0
+        } else if form == Form::Shell {
+            1
+        } else {
+            2
+        };
         for argv in [through_shell, plain].into_iter().take(ways) {
             let request = Request {
                 argv: argv.clone(),

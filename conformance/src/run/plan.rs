@@ -63,7 +63,10 @@ impl Task<'_> {
             handle.holds_descendants && (needs(Need::ClearingUp) || needs(Need::ClearingUpIfAny));
         if handle.patiently.is_none() || needs(Need::Handle) || ends_by_a_stop {
             &[Route::Handle]
-        } else if handle.after_seconds > 0 || !self.tool.tells_end() || self.check.has(Tag::OneReply) {
+        } else if handle.after_seconds > 0
+            || !self.tool.tells_end()
+            || self.check.has(Tag::OneReply)
+        {
             &[Route::Direct]
         } else if self.check.has(Tag::BothRoutes) {
             &[Route::Direct, Route::Handle]
@@ -75,7 +78,8 @@ impl Task<'_> {
     }
 }
 
-const ONLY_A_STOP: &str = "the tool has no timeout, and a wait is none; its jobs are stopped instead";
+const ONLY_A_STOP: &str =
+    "the tool has no timeout, and a wait is none; its jobs are stopped instead";
 
 fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
     let unless = |is_met: bool, reason: &str| (!is_met).then(|| reason.to_owned());
@@ -104,7 +108,9 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
         {
             Some(ONLY_A_STOP.into())
         }
-        Need::OptionalTimeout if tool.hands_back() && tool.limits.default_timeout_seconds.is_none() => {
+        Need::OptionalTimeout
+            if tool.hands_back() && tool.limits.default_timeout_seconds.is_none() =>
+        {
             Some("no default is declared, and a job may be meant to run for ever".into())
         }
         Need::TimeoutArgument => argument(&arguments.timeout, "timeout"),
@@ -142,10 +148,12 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
             !of_handle(|it| it.input.is_some() && it.for_input.is_empty() && !it.on_request),
             "stdin stays open for the input tool",
         )),
-        Need::NoScreen => {
-            unless(!tool.shows_a_screen(), "results show a terminal's screen")
+        Need::NoScreen => unless(!tool.shows_a_screen(), "results show a terminal's screen"),
+        Need::Status
+            if of_handle(|it| it.patiently.is_some()) && !tool.result.exit_code.is_empty() =>
+        {
+            None
         }
-        Need::Status if of_handle(|it| it.patiently.is_some()) && !tool.result.exit_code.is_empty() => None,
         Need::Status | Need::JobStatus => unless(
             tool.tells_end() || tool.terminal.is_none() || tool.session.is_none(),
             "a read of the terminal knows no command's status",

@@ -84,8 +84,9 @@ pub fn run_setup(
         } else {
             ask(&call.method, filled(&call.params).into())
         };
-        let failed =
-            |why: String| undecided(format!("the set-up call to {}{} {why}", call.tool, call.method));
+        let failed = |why: String| {
+            undecided(format!("the set-up call to {}{} {why}", call.tool, call.method))
+        };
         let parts = match answer.map_err(|stop| failed(format!("failed: {stop}")))? {
             Answer::Result(data) if !call.method.is_empty() => Parts::of_data(data),
             answer => Parts::of(answer),

@@ -77,7 +77,12 @@ impl Server {
             Transport::Stdio(Stdio::attach(pipes, inbox.clone())?)
         };
         let client = Client { era: settings.era.unwrap_or(target.era), transport, inbox };
-        Ok(Self { client, launched, handshake: Handshake::default(), farewells: RefCell::default() })
+        Ok(Self {
+            client,
+            launched,
+            handshake: Handshake::default(),
+            farewells: RefCell::default(),
+        })
     }
 
     pub fn client(&self) -> &Client {

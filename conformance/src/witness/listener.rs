@@ -40,6 +40,7 @@ pub struct Sighting {
     pub rests: usize,
     /// How often it has been told to go on.
     pub releases: usize,
+    pub wrote_at: Option<Instant>,
     pub pongs: usize,
     pub stdin: Option<Digest>,
     pub said_goodbye: bool,
@@ -104,6 +105,7 @@ impl Record {
         while let Some((event, _)) = next(MAX_EVENT_BYTES) {
             self.update(index, |seen| match event {
                 Event::Resting => seen.rests += 1,
+                Event::Writing => seen.wrote_at = Some(Instant::now()),
                 Event::Pong => seen.pongs += 1,
                 Event::Stdin(digest) => seen.stdin = Some(digest),
                 Event::Goodbye => seen.said_goodbye = true,
@@ -148,6 +150,7 @@ impl Record {
             facts_bytes: bytes,
             rests: 0,
             releases: 0,
+            wrote_at: None,
             pongs: 0,
             stdin: None,
             said_goodbye: false,

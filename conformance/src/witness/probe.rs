@@ -121,6 +121,13 @@ impl Probe {
         self.look(|seen| seen.rests)
     }
 
+    /// Whether a long write of its is still being taken, however slowly.
+    pub fn is_writing(&self) -> bool {
+        let is_recent = |at: Instant| at.elapsed() < timing::timeout_grace();
+        !self.is_at_rest()
+            && self.look(|it| it.ended.is_none() && it.wrote_at.is_some_and(is_recent))
+    }
+
     pub fn is_at_rest(&self) -> bool {
         self.look(|seen| seen.rests > seen.releases)
     }

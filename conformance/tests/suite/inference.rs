@@ -7,7 +7,7 @@ const READING: &str = "run --json - --cases 4 --only snapshot --only exec/exit-c
     --only exec/streams-apart --only exec/*output* --only timeout/reported --only timeout/only-when-true \
     --only timeout/fires --only truncation/reported --only truncation/boundary --only truncation/faithful";
 
-fn adapter(yaml: &str) -> tempfile::NamedTempFile {
+pub fn adapter(yaml: &str) -> tempfile::NamedTempFile {
     let file = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
     std::fs::write(file.path(), yaml).unwrap();
     file
@@ -104,7 +104,7 @@ fn set_up_calls_feed_later_arguments() {
          tools:\r\n  - constants: {session: '{id}'}\r\n",
     );
     let words = format!("run --only timeout/fires --adapter {}", file.path().display());
-    finish(&mut against_flawed(&words, "--style session"))
+    finish(&mut against_flawed(&words, "--style set-up"))
         .exits(0)
         .says("in milliseconds")
         .says("1 pass");

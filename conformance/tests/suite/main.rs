@@ -7,6 +7,7 @@ mod expectations;
 mod harm;
 mod inference;
 mod reports;
+mod shapes;
 mod structure;
 #[path = "../support/mod.rs"]
 mod support;

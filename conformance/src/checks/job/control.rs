@@ -34,7 +34,11 @@ fn wait_harmless(lab: &mut Lab) -> Checked {
     let job = lab.start_job(Call::new([Hold]))?;
     let is_unharmed = |lab: &Lab, event: &str| {
         job.leader.alone().alive_after(timing::moment() * 2, event)?;
-        if lab.tool().tells_end() { reads_as_running(&job, &format!("after {event}")) } else { Ok(()) }
+        if lab.tool().tells_end() {
+            reads_as_running(&job, &format!("after {event}"))
+        } else {
+            Ok(())
+        }
     };
     let wait = job.begin_wait(timing::short_timeout())?;
     if lab.wait_ended(wait, wait.sent + timing::patience())?.is_none() {

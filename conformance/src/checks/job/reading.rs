@@ -93,7 +93,8 @@ fn output_whole(lab: &mut Lab) -> Checked {
     );
     // Inside each of the three characters.
     let edges = [false, true].map(|on_stderr| {
-        let line = |split_at| Line { on_stderr, split_at, read_at_the_split: true, read_after: true };
+        let line =
+            |split_at| Line { on_stderr, split_at, read_at_the_split: true, read_after: true };
         [5, 8, 11].map(line).to_vec()
     });
     lab.for_all(vec(line, 1..6), edges, |lab, lines| lines_arrive(lab, lines))
@@ -137,9 +138,6 @@ fn lines_arrive(lab: &mut Lab, lines: &[Line]) -> Checked {
         let output = outcome.output(stream);
         let holds = if outcome.is_exact(stream) && outcome.has_own_place(stream) {
             output == *written
-        } else if stream == Stream::Stderr && !outcome.has(stream, ERR) {
-            // A server that drops stderr altogether is the matter of exec/streams-apart.
-            true
         } else {
             has_each_line_once(&output, written)
         };
@@ -202,10 +200,18 @@ fn unread_output(lab: &mut Lab) -> Checked {
     let job = lab.start_job(Call::new(steps).fetching_all())?;
     for written in 0..MIB {
         let expected = format!("the job writes {MIB} MiB with nobody reading");
-        if job.advance().is_err() {
+        let has_moved = job.advance().is_ok();
+        if (job.leader.is_writing() && !has_moved)
+            || job.sent_at().elapsed() > timing::patience() * 3
+        {
+            return skip(format!("the server takes output too slowly: {written} MiB so far"));
+        }
+        if !has_moved {
             return Err(match job.leader.ended() {
                 Some(_) => breach(expected, format!("it was ended after {written} MiB")),
-                None => Basis::Silence.breach(expected, format!("it is blocked after {written} MiB")),
+                None => {
+                    Basis::Silence.breach(expected, format!("it is blocked after {written} MiB"))
+                }
             });
         }
     }

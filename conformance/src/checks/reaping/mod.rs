@@ -132,10 +132,7 @@ const TERM_IGNORED: Row = Row {
 };
 
 fn term_ignored(lab: &mut Lab) -> Checked {
-    reaped_either_way(
-        lab,
-        Step::job("stubborn-child", [Ignore(libc::SIGTERM)]),
-    )
+    reaped_either_way(lab, Step::job("stubborn-child", [Ignore(libc::SIGTERM)]))
 }
 
 const HELD_PIPE: Row = Row {

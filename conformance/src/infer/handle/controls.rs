@@ -12,6 +12,7 @@ use crate::adapter::{Mapping, Operation, Unit, wording};
 use crate::base::regex;
 use crate::contract::{Checked, timing};
 use crate::infer::fields::TEXT;
+use crate::infer::locate::{CODES, Replies};
 use crate::infer::schema::{Field, Fields};
 use crate::infer::toolbox::{Action, CLOSE, INPUT, STOP, WAIT};
 use crate::infer::values;
@@ -28,24 +29,35 @@ impl Study<'_, '_> {
         self.handle.wait = self.wait();
         self.learn_input(mapping)?;
         self.learn_stop(mapping)?;
+        self.learn_close()?;
         self.learn_descendants(mapping)
     }
 
     /// A call of `action` that names the job as a read does.
-    pub(super) fn about_the_job(&self, action: &Action, given: Map<String, Value>) -> Option<Operation> {
+    pub(super) fn about_the_job(
+        &self,
+        action: &Action,
+        given: Map<String, Value>,
+    ) -> Option<Operation> {
         let read = &self.handle.read;
         let job = if read.mentions("handle") { "{handle}" } else { "{session}" };
         let is_anonymous = !read.mentions("handle") && !read.mentions("session");
         let ids = match action.ids_like(&read.arguments, &job.into()) {
-            _ if is_anonymous && action.ids().all(|id| !read.arguments.contains_key(id.name)) => Map::new(),
+            _ if is_anonymous && action.ids().all(|id| !read.arguments.contains_key(id.name)) => {
+                Map::new()
+            }
             ids => ids?,
         };
         // A process id is not to be made of anything else.
-        let is_foreign = |name: &String| !read.arguments.contains_key(name) && name.to_lowercase().ends_with("pid");
+        let is_foreign = |name: &String| {
+            !read.arguments.contains_key(name) && name.to_lowercase().ends_with("pid")
+        };
         if ids.keys().any(is_foreign) {
             return None;
         }
-        action.operation(caller_of(action, self.lab.tool()).into_iter().chain(given).chain(ids).collect())
+        action.operation(
+            caller_of(action, self.lab.tool()).into_iter().chain(given).chain(ids).collect(),
+        )
     }
 
     fn reader(&self) -> Option<&Action<'_>> {
@@ -55,19 +67,26 @@ impl Study<'_, '_> {
     fn wait(&self) -> Option<Operation> {
         let mut candidates = self.toolbox.with(WAIT).into_iter().chain(self.reader());
         candidates.find_map(|action| {
-            let is_a_length = |it: &&Field| values::is_a_wait(it) || (it.key.contains("timeout") && it.is_number());
+            let is_a_length = |it: &&Field| {
+                values::is_a_wait(it) || (it.key.contains("timeout") && it.is_number())
+            };
             let field = action.fields.0.iter().find(is_a_length)?;
             // One that waits for a pattern is no wait for the job.
             if action.fields.matching(regex!("pattern|text|regex")).any(|it| it.is_required) {
                 return None;
             }
             let mut given = at_once(action);
-            given.extend(one(field, match values::likely_unit(field) {
-                Unit::Milliseconds => "{wait_ms}",
-                Unit::Duration => "{wait_seconds}s",
-                _ => "{wait_seconds}",
-            }));
-            for switch in action.fields.matching(regex!("^(wait|block)")).filter(|it| it.allows("boolean")) {
+            given.extend(one(
+                field,
+                match values::likely_unit(field) {
+                    Unit::Milliseconds => "{wait_ms}",
+                    Unit::Duration => "{wait_seconds}s",
+                    _ => "{wait_seconds}",
+                },
+            ));
+            for switch in
+                action.fields.matching(regex!("^(wait|block)")).filter(|it| it.allows("boolean"))
+            {
                 given.extend(one(switch, true));
             }
             given.extend(self.handle.read.arguments.clone().into_iter().filter(|(name, value)| {
@@ -84,37 +103,66 @@ impl Study<'_, '_> {
             let field = action.fields.first(&action.words.concat(), &["string"]).unwrap_or(field);
             let mut given = at_once(action);
             given.extend(one(field, "{input}"));
-            for switch in action.fields.matching(regex!("newline|enter|submit")).filter(|it| it.allows("boolean")) {
+            for switch in action
+                .fields
+                .matching(regex!("newline|enter|submit"))
+                .filter(|it| it.allows("boolean"))
+            {
                 given.extend(one(switch, false));
             }
             Some((action, self.about_the_job(action, given)?))
         };
-        let reader = self.reader().filter(|it| it.fixed.is_empty() && it.name() != self.lab.tool().name);
+        let reader =
+            self.reader().filter(|it| it.fixed.is_empty() && it.name() != self.lab.tool().name);
         self.toolbox.with(INPUT).into_iter().chain(reader).filter_map(writer).collect()
     }
 
     fn learn_input(&mut self, mapping: &Mapping) -> Checked {
         let fields = Fields::of(&mapping.listing, mapping.arguments.inside.as_deref());
         let mut for_input = Map::new();
-        for field in fields.matching(regex!("stdin|^interactive$")).filter(|it| it.allows("boolean")) {
-            for_input.extend(one(field, !regex!("close|eof|no|end").is_match(&field.key.replace("open", ""))));
+        for field in
+            fields.matching(regex!("stdin|^interactive$")).filter(|it| it.allows("boolean"))
+        {
+            for_input.extend(one(
+                field,
+                !regex!("close|eof|no|end").is_match(&field.key.replace("open", "")),
+            ));
         }
-        let takes_lines = |action: &Action| regex!(r"(?i)newline|\benter\b|\blines?\b|\bcommands?\b|REPL").is_match(&action.listed.to_string());
-        let writers: Vec<_> = self.writers().into_iter().map(|(action, it)| (takes_lines(action), it)).collect();
+        let takes_lines = |action: &Action| {
+            regex!(r"(?i)newline|\benter\b|\blines?\b|\bcommands?\b|REPL")
+                .is_match(&action.listed.to_string())
+        };
+        let writers: Vec<_> =
+            self.writers().into_iter().map(|(action, it)| (takes_lines(action), it)).collect();
         for (takes_lines, mut input) in writers {
             let asked = self.handle.at_once.clone().into_iter().chain(for_input.clone()).collect();
-            let Some(mut trial) = self.try_to_start([Step::Listen], &asked, timing::patience())? else {
+            let Some(mut trial) = self.try_to_start([Step::Listen], &asked, timing::patience())?
+            else {
                 continue;
             };
             trial.variables.insert("input".into(), "zq\n".into());
             let reply = trial.ask(&input)?;
-            let is_refused = reply.is_error || wording::failure().is_match(&wording::denial().replace_all(&reply.everything(), ""));
-            let heard = trial.running.leader.stdin_within(if is_refused { timing::moment() } else { timing::promptly() });
+            let is_refused = reply.is_error
+                || wording::failure()
+                    .is_match(&wording::denial().replace_all(&reply.everything(), ""));
+            let heard = trial.running.leader.stdin_within(if is_refused {
+                timing::moment()
+            } else {
+                timing::promptly()
+            });
             crate::base::bell::pause(timing::glance());
-            let has_two_newlines = trial.running.leader.stdin_within(Default::default()).is_some_and(|it| it.start == "zq\n\n");
+            let has_two_newlines = trial
+                .running
+                .leader
+                .stdin_within(Default::default())
+                .is_some_and(|it| it.start == "zq\n\n");
             self.lab.end_all_probes();
             if has_two_newlines && takes_lines {
-                input.arguments.values_mut().filter(|it| *it == "{input}").for_each(|it| *it = "{line}".into());
+                input
+                    .arguments
+                    .values_mut()
+                    .filter(|it| *it == "{input}")
+                    .for_each(|it| *it = "{line}".into());
             }
             if heard.is_some() || (!is_refused && self.handle.input.is_none()) {
                 self.handle.input = Some(input);
@@ -138,29 +186,54 @@ impl Study<'_, '_> {
         for action in self.reader().into_iter() {
             let switches = action.fields.matching(regex!("^(stop|kill|terminate|cancel|abort)$"));
             let switch = switches.filter(|field| field.allows("boolean"));
-            found.extend(switch.map(|field| Vec::from_iter(self.about_the_job(action, one(field, true)))));
+            found.extend(
+                switch.map(|field| Vec::from_iter(self.about_the_job(action, one(field, true)))),
+            );
         }
         found.retain(|calls| !calls.is_empty());
         found
     }
 
     fn stop_by(&self, action: &Action) -> Vec<Operation> {
-        let signal = action.fields.first("signal sig signalname signaltype", &["string", "integer", "number"]);
+        let signal = action
+            .fields
+            .first("signal sig signalname signaltype", &["string", "integer", "number"]);
         let kill = |field: &Field| match field.option("sigkill kill force") {
             Some(option) => Some(one(field, option)),
             None if !field.options().is_empty() => None,
-            None => Some(if field.allows("string") { one(field, "SIGKILL") } else { one(field, 9) }),
+            None => {
+                Some(if field.allows("string") { one(field, "SIGKILL") } else { one(field, 9) })
+            }
         };
         let gentle = signal.filter(|field| field.is_required).map_or_else(Map::new, |field| {
             let option = field.option("sigterm terminate term sigint interrupt");
-            option.map_or_else(|| one(field, if field.allows("string") { Value::from("SIGTERM") } else { 15.into() }), |it| one(field, it))
+            option.map_or_else(
+                || {
+                    one(
+                        field,
+                        if field.allows("string") { Value::from("SIGTERM") } else { 15.into() },
+                    )
+                },
+                |it| one(field, it),
+            )
         });
         let force = action.fields.first("force kill", &["boolean"]).map(|field| one(field, true));
         // One that turns to SIGKILL by itself is held to that.
-        let escalates = regex!(r"(?i)escalat|grace|force_?after|(then|followed by|falls? back to) \W?(SIG)?KILL").is_match(&action.listed.to_string());
-        let hard = signal.and_then(kill).or(force).filter(|_| !escalates || signal.is_some_and(|it| it.is_required) || action.fields.first("force", &["boolean"]).is_some());
+        let escalates = regex!(
+            r"(?i)escalat|grace|force_?after|(then|followed by|falls? back to) \W?(SIG)?KILL"
+        )
+        .is_match(&action.listed.to_string());
+        let hard = signal.and_then(kill).or(force).filter(|_| {
+            !escalates
+                || signal.is_some_and(|it| it.is_required)
+                || action.fields.first("force", &["boolean"]).is_some()
+        });
         let hard = hard.map(|hard| gentle.clone().into_iter().chain(hard).collect());
-        [gentle].into_iter().chain(hard).filter_map(|given| self.about_the_job(action, given)).collect()
+        [gentle]
+            .into_iter()
+            .chain(hard)
+            .filter_map(|given| self.about_the_job(action, given))
+            .collect()
     }
 
     /// Ctrl-C, as a byte or by the names that tools give to keys.
@@ -168,13 +241,23 @@ impl Study<'_, '_> {
         let mut found = Vec::new();
         for action in self.toolbox.with(&format!("{INPUT} key control ctrl")) {
             for field in &action.fields.0 {
-                let takes_keys = regex!("key|special|control|ctrl|letter|char").is_match(&field.key);
+                let takes_keys =
+                    regex!("key|special|control|ctrl|letter|char").is_match(&field.key);
                 let mut spellings = Vec::from_iter(field.option("ctrlc cc controlc"));
-                if takes_keys && field.options().is_empty() && (field.allows("string") || field.allows("array")) {
-                    let spelled = |it| if field.allows("string") { Value::from(it) } else { vec![it].into() };
+                if takes_keys
+                    && field.options().is_empty()
+                    && (field.allows("string") || field.allows("array"))
+                {
+                    let spelled =
+                        |it| if field.allows("string") { Value::from(it) } else { vec![it].into() };
                     spellings.extend(["C-c", "ctrl+c", "c"].map(spelled));
                 }
-                found.extend(spellings.into_iter().filter_map(|it| self.about_the_job(action, at_once(action).into_iter().chain(one(field, it)).collect())));
+                found.extend(spellings.into_iter().filter_map(|it| {
+                    self.about_the_job(
+                        action,
+                        at_once(action).into_iter().chain(one(field, it)).collect(),
+                    )
+                }));
             }
         }
         let as_byte = self.handle.input.clone().map(|mut input| {
@@ -191,7 +274,11 @@ impl Study<'_, '_> {
         for (index, calls) in named.iter().chain(&keys).enumerate() {
             let trial = self.start([Step::Hold])?;
             let reply = trial.ask(&calls[0])?;
-            let works = trial.running.leader.ends_within(if reply.is_error { timing::moment() } else { timing::promptly() });
+            let works = trial.running.leader.ends_within(if reply.is_error {
+                timing::moment()
+            } else {
+                timing::promptly()
+            });
             self.lab.end_all_probes();
             if works || (index < named.len() && !reply.is_error && self.handle.stop.is_empty()) {
                 self.handle.stop = calls.clone();
@@ -200,6 +287,29 @@ impl Study<'_, '_> {
                 break;
             }
         }
+        Ok(())
+    }
+
+    /// A stop that is called a close is what a finished job is owed too.
+    fn learn_close(&mut self) -> Checked {
+        let is_a_close = |stop: &&Operation| self.toolbox.with(CLOSE).iter().any(|it| it.is(stop));
+        let Some(mut close) = self.handle.stop.first().filter(is_a_close).cloned() else {
+            return Ok(());
+        };
+        let mut replies = Vec::new();
+        for code in [0, CODES[0], CODES[1]] {
+            let trial = self.start([Step::Hold, Step::Exit(code)])?;
+            trial.end(timing::moment());
+            replies.push(trial.ask(&close)?);
+        }
+        let replies = Replies {
+            success: replies.remove(0),
+            failures: [replies.remove(0), replies.remove(0)],
+            quiet: Vec::new(),
+            is_on_a_terminal: false,
+        };
+        close.result = Some(replies.result_map()).filter(|result| !result.exit_code.is_empty());
+        self.handle.close = Some(close);
         Ok(())
     }
 

@@ -39,7 +39,8 @@ impl Study<'_, '_> {
             let Some(mut trial) = self.try_to_start(steps.clone(), &arguments, limit)? else {
                 continue;
             };
-            let is_by_timeout = mapping.arguments.timeout.iter().any(|it| arguments.contains_key(it));
+            let is_by_timeout =
+                mapping.arguments.timeout.iter().any(|it| arguments.contains_key(it));
             let read = match trial.running.advance() {
                 Ok(()) => self.find_the_reader(&mut trial, mapping)?,
                 Err(_) => None,
@@ -69,9 +70,11 @@ impl Study<'_, '_> {
         let listing = mapping.listing.clone();
         let is_needed = |field: &&Field| {
             let needs_it = |action: &&Action| {
-                action.name() != mapping.name && action.ids().any(|id| id.is_required && id.key == field.key)
+                action.name() != mapping.name
+                    && action.ids().any(|id| id.is_required && id.key == field.key)
             };
-            regex!("(name|label|key)$").is_match(&field.key) && self.toolbox.readers().iter().any(needs_it)
+            regex!("(name|label|key)$").is_match(&field.key)
+                && self.toolbox.readers().iter().any(needs_it)
         };
         let fields = Fields::of(&listing, mapping.arguments.inside.as_deref());
         if let Some(field) = fields.0.iter().filter(|field| field.takes_an_id()).find(is_needed) {
@@ -85,10 +88,14 @@ impl Study<'_, '_> {
         let mut candidates = Vec::new();
         for action in self.toolbox.readers() {
             for operation in reads_by(action, mapping) {
-                let taker = action.ids().find(|id| operation.arguments.get(id.name) == Some(&"{handle}".into()));
+                let taker = action
+                    .ids()
+                    .find(|id| operation.arguments.get(id.name) == Some(&"{handle}".into()));
                 let is_ours = mapping.constants.values().any(|value| value == "{handle}");
                 let mut places = Vec::from_iter((taker.is_none() || is_ours).then_some(None));
-                places.extend(taker.into_iter().flat_map(|id| ids::places(&trial.first, &id.key)).map(Some));
+                places.extend(
+                    taker.into_iter().flat_map(|id| ids::places(&trial.first, &id.key)).map(Some),
+                );
                 candidates.extend(places.into_iter().map(|place| (operation.clone(), place)));
             }
         }
@@ -118,8 +125,11 @@ impl Study<'_, '_> {
         trial.running.advance()?;
         pause(timing::glance());
         let readers = self.toolbox.readers();
-        let Some(action) = readers.iter().find(|it| it.is(&self.handle.read)) else { return Ok(()) };
-        if let [field] = action.fields.0.iter().filter(|it| is_a_cursor(it)).collect::<Vec<_>>()[..] {
+        let Some(action) = readers.iter().find(|it| it.is(&self.handle.read)) else {
+            return Ok(());
+        };
+        if let [field] = action.fields.0.iter().filter(|it| is_a_cursor(it)).collect::<Vec<_>>()[..]
+        {
             let mut by_cursor = self.handle.read.clone();
             let first = by_cursor.arguments.insert(field.name.into(), "{cursor}".into());
             for (source, is_declared) in cursors_in(first_read, field) {
@@ -155,7 +165,8 @@ fn ways(mapping: &Mapping) -> Vec<Way> {
     };
     let mut ways = Vec::new();
     for field in &fields.0 {
-        let is_a_switch = |pattern: &regex::Regex| field.allows("boolean") && pattern.is_match(&field.key);
+        let is_a_switch =
+            |pattern: &regex::Regex| field.allows("boolean") && pattern.is_match(&field.key);
         let value = if values::is_a_wait(field) {
             Some(values::soonest(field))
         } else if is_a_switch(regex!("background|async|^bg$")) {
@@ -163,12 +174,16 @@ fn ways(mapping: &Mapping) -> Vec<Way> {
         } else if is_a_switch(regex!("^(wait|block|sync)")) {
             Some(false.into())
         } else {
-            field.option("background async start spawn").filter(|it| mapping.constants.get(field.name) != Some(it))
+            field
+                .option("background async start spawn")
+                .filter(|it| mapping.constants.get(field.name) != Some(it))
         };
         ways.extend(value.map(|value| way(field, value, timing::timeout_grace())));
     }
     // A wait tells more than a switch does: it is how the usual call hands back too.
-    ways.sort_by_key(|way| way.arguments.keys().all(|name| fields.named(name).is_none_or(|it| !values::is_a_wait(it))));
+    ways.sort_by_key(|way| {
+        way.arguments.keys().all(|name| fields.named(name).is_none_or(|it| !values::is_a_wait(it)))
+    });
     ways.push(Way { arguments: Map::new(), limit: timing::short_timeout() });
     if let Some(field) = mapping.arguments.timeout.as_ref().and_then(|name| fields.named(name)) {
         ways.push(way(field, values::soonest(field), timing::promptly()));
@@ -189,7 +204,9 @@ fn reads_by(action: &Action, mapping: &Mapping) -> Vec<Operation> {
     let is_named = action.ids().any(|id| known(id).is_some());
     let mut choices = Vec::new();
     for id in action.ids().filter(|id| known(id).is_none()) {
-        for value in [Some("{handle}".into()), session.clone().filter(|_| !is_named)].into_iter().flatten() {
+        for value in
+            [Some("{handle}".into()), session.clone().filter(|_| !is_named)].into_iter().flatten()
+        {
             choices.push(given.clone().into_iter().chain([(id.name.to_owned(), value)]).collect());
         }
     }
@@ -209,7 +226,8 @@ pub(super) fn caller_of(action: &Action, runner: &Mapping) -> Map<String, Value>
 /// The arguments that keep a call from waiting, and have it start at the beginning.
 pub(super) fn at_once(action: &Action) -> Map<String, Value> {
     let value = |field: &Field| {
-        let is_a_time = field.is_number() && (values::is_a_wait(field) || field.key.contains("timeout"));
+        let is_a_time =
+            field.is_number() && (values::is_a_wait(field) || field.key.contains("timeout"));
         let value = if is_a_time && field.get("default").is_none_or(|it| *it != 0) {
             values::soonest(field)
         } else if field.allows("boolean") && regex!("^(wait|block)").is_match(&field.key) {
@@ -227,12 +245,14 @@ pub(super) fn at_once(action: &Action) -> Map<String, Value> {
 }
 
 fn is_a_cursor(field: &Field) -> bool {
-    let is_named = regex!("cursor|since|offset|^from|^after|seq|^pos|^start(line|byte|at|index)").is_match(&field.key);
+    let is_named = regex!("cursor|since|offset|^from|^after|seq|^pos|^start(line|byte|at|index)")
+        .is_match(&field.key);
     is_named && !field.allows("boolean") && !regex!("ms$|time|sec").is_match(&field.key)
 }
 
 fn counts_lines(field: &Field) -> bool {
-    field.is_number() && regex!("^(max|num|n|tail|last|history)?(lines|tail|limit)(count)?$").is_match(&field.key)
+    field.is_number()
+        && regex!("^(max|num|n|tail|last|history)?(lines|tail|limit)(count)?$").is_match(&field.key)
 }
 
 /// Where `read` may hold the next value for `field`, and whether its name says so. A cursor that
@@ -258,6 +278,8 @@ fn cursors_in(read: &Parts, field: &Field) -> Vec<(Source, bool)> {
 fn is_called_ended(read: &Parts) -> bool {
     leaves_of(read).iter().any(|leaf| {
         regex!("(status|state)$").is_match(&leaf.key)
-            && leaf.value.as_str().is_some_and(|word| wording::ended().is_match(word) || wording::timeout().is_match(word))
+            && leaf.value.as_str().is_some_and(|word| {
+                wording::ended().is_match(word) || wording::timeout().is_match(word)
+            })
     })
 }

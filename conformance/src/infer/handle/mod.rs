@@ -52,7 +52,7 @@ pub fn study(lab: &mut Lab, mapping: &mut Mapping, toolbox: &Toolbox) -> Checked
     study.learn_screen(mapping);
     study.learn_controls(mapping)?;
     study.lab.end_all_probes();
-    if study.handle.status.is_some() {
+    if study.handle.status.is_some() || study.handle.close.is_some() {
         study.lab.dismiss_server();
     }
     mapping.handle = Some(study.handle);
@@ -84,7 +84,12 @@ impl Study<'_, '_> {
         let mut variables = Variables::from([("cursor".into(), self.handle.first_cursor.clone())]);
         let id = self.handle.id.as_ref().and_then(|source| source.read(&first.parts));
         variables.extend(id.map(|id| ("handle".into(), id)));
-        Ok(running.map(|running| Trial { running, took: first.round_trip, first: first.parts, variables }))
+        Ok(running.map(|running| Trial {
+            running,
+            took: first.round_trip,
+            first: first.parts,
+            variables,
+        }))
     }
 
     /// Once it is known how.

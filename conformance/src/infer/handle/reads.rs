@@ -1,6 +1,6 @@
 //! Learns what the replies about a job say: its output, its state, its code and its pages.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Map;
 use shellproof_probe::{Pattern, Step, Stream};
@@ -8,7 +8,8 @@ use shellproof_probe::{Pattern, Step, Stream};
 use super::find::at_once;
 use super::{Study, add_signs};
 use crate::adapter::{
-Expression, Mapping, Operation, Parts, ResultMap, Rule, Source, Terminal, Variables};
+    Expression, Mapping, Operation, Parts, ResultMap, Rule, Source, Terminal, Variables,
+};
 use crate::contract::{Checked, timing};
 use crate::infer::locate::{CODES, ERR, OUT, Replies, add_flags};
 use crate::infer::schema::Fields;
@@ -42,8 +43,11 @@ impl Study<'_, '_> {
     /// A list of all jobs is the last resort, since it tells of others than ours.
     fn status_calls(&self, has_state: bool) -> Vec<Operation> {
         let asks = self.toolbox.with(&format!("{STATUS} {WAIT}"));
-        let asks = asks.into_iter().filter(|it| !it.is(&self.handle.read) && !it.says(STOP) && !it.says(INPUT));
-        let mut calls: Vec<_> = asks.filter_map(|it| self.about_the_job(it, at_once(it))).take(3).collect();
+        let asks = asks
+            .into_iter()
+            .filter(|it| !it.is(&self.handle.read) && !it.says(STOP) && !it.says(INPUT));
+        let mut calls: Vec<_> =
+            asks.filter_map(|it| self.about_the_job(it, at_once(it))).take(3).collect();
         let is_listed_by_name = self.handle.read.mentions("handle") && !has_state;
         for list in self.toolbox.with(LIST).into_iter().filter(|_| is_listed_by_name).take(2) {
             calls.extend(list.operation(Map::new()).map(|it| Operation { lists: true, ..it }));
@@ -52,7 +56,12 @@ impl Study<'_, '_> {
     }
 
     /// The replies to `operation` before and after the job's end.
-    fn around_the_end(&mut self, operation: &Operation, code: u8, pause: Duration) -> Checked<[Parts; 2]> {
+    fn around_the_end(
+        &mut self,
+        operation: &Operation,
+        code: u8,
+        pause: Duration,
+    ) -> Checked<[Parts; 2]> {
         let trial = self.start([Step::Hold].into_iter().chain(sample(code)))?;
         let before = trial.ask(operation)?;
         trial.end(pause);
@@ -73,7 +82,11 @@ impl Study<'_, '_> {
                 let [before, after] = self.around_the_end(operation, code, pause)?;
                 let mut signs = ResultMap::default();
                 add_signs(&mut signs, &[&before], &[&after]);
-                let shows_code = code != 0 && after.text.split(|it: char| !it.is_alphanumeric()).any(|it| it == code.to_string());
+                let shows_code = code != 0
+                    && after
+                        .text
+                        .split(|it: char| !it.is_alphanumeric())
+                        .any(|it| it == code.to_string());
                 let has_noticed = signs.tells_state() || shows_code;
                 if has_noticed || index + 1 == pauses.len() {
                     running.push(before);
@@ -114,11 +127,16 @@ impl Study<'_, '_> {
         let fields = Fields::of(&mapping.listing, mapping.arguments.inside.as_deref());
         let field = self.handle.at_once.keys().find_map(|name| fields.named(name));
         let mut waits = Map::new();
-        waits.extend(field.filter(|it| !it.allows("boolean") && it.options().is_empty()).map(|field| {
-            (field.name.to_owned(), values::length_of(field, timing::patience() * 2 / 3))
-        }));
-        let is_optional = field.is_some_and(|it| !it.is_required && (waits.is_empty() || it.get("default").is_none()));
-        if is_optional && self.quick_reply(&Map::new())?.is_some_and(|names_job| !names_job || waits.is_empty()) {
+        waits.extend(field.filter(|it| !it.allows("boolean") && it.options().is_empty()).map(
+            |field| (field.name.to_owned(), values::length_of(field, timing::patience() * 2 / 3)),
+        ));
+        let is_optional = field
+            .is_some_and(|it| !it.is_required && (waits.is_empty() || it.get("default").is_none()));
+        if is_optional
+            && self
+                .quick_reply(&Map::new())?
+                .is_some_and(|names_job| !names_job || waits.is_empty())
+        {
             // A timeout that turned out to be a wait has a default, even if the schema keeps it quiet.
             if field.is_some_and(|it| !it.key.contains("timeout")) {
                 self.handle.on_request = true;
@@ -142,10 +160,13 @@ impl Study<'_, '_> {
         let first = sent.finish()?;
         let is_soon = first.round_trip < self.handle.after() + timing::timeout_grace();
         let shows_output = first.parts.everything().contains(OUT);
-        self.lab.bell().holds_within(timing::promptly(), || sent.leader().is_some_and(|it| it.ended().is_some()));
+        self.lab.bell().holds_within(timing::promptly(), || {
+            sent.leader().is_some_and(|it| it.ended().is_some())
+        });
         let id = self.handle.id.as_ref().map(|source| source.read(&first.parts));
         if id != Some(None) {
-            let mut variables = Variables::from([("cursor".into(), self.handle.first_cursor.clone())]);
+            let mut variables =
+                Variables::from([("cursor".into(), self.handle.first_cursor.clone())]);
             variables.extend(id.clone().flatten().map(|id| ("handle".into(), id)));
             let again = sent.ask(&self.handle.read, &variables)?.everything().contains(OUT);
             self.handle.repeats_start = shows_output && again && self.handle.reads == Rule::New;
@@ -158,8 +179,14 @@ impl Study<'_, '_> {
         let mut result = self.handle.read.result.clone().unwrap_or_default();
         let mut is_paged = false;
         let mut page_flags = Vec::new();
+        let began = Instant::now();
         for bytes in [300 << 10, 6 << 20] {
-            let mut trial = self.start([Step::Hold, Step::Flood(Stream::Stdout, Pattern::ascii(bytes))])?;
+            // A server that is slow to take output would spend the rest of the study on it.
+            if began.elapsed() > timing::promptly() {
+                break;
+            }
+            let mut trial =
+                self.start([Step::Hold, Step::Flood(Stream::Stdout, Pattern::ascii(bytes))])?;
             trial.end(timing::glance() * 3);
             let Ok(first) = trial.ask(&self.handle.read) else {
                 self.lab.dismiss_server();
@@ -175,7 +202,11 @@ impl Study<'_, '_> {
             if goes_on && !is_paged {
                 let flags = [&result.truncated, &result.stdout_truncated].into_iter().flatten();
                 let starts_at_the_start = text.contains("zq0000000");
-                page_flags.extend(flags.filter(|it| starts_at_the_start && it.flag(&first) == Some(true)).cloned());
+                page_flags.extend(
+                    flags
+                        .filter(|it| starts_at_the_start && it.flag(&first) == Some(true))
+                        .cloned(),
+                );
                 is_paged = true;
             }
             if !is_paged && !text.contains("zq0004800") {
@@ -193,7 +224,8 @@ impl Study<'_, '_> {
 
     pub(super) fn learn_screen(&self, mapping: &mut Mapping) {
         let shows_the_session = mapping.session.is_some() && !self.handle.read.mentions("handle");
-        if mapping.terminal.is_some() && shows_the_session && self.handle.reads == Rule::Everything {
+        if mapping.terminal.is_some() && shows_the_session && self.handle.reads == Rule::Everything
+        {
             mapping.terminal = Some(Terminal::Screen);
         }
     }

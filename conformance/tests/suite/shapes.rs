@@ -1,0 +1,126 @@
+//! Jobs, sessions and terminals are found, judged and measured with no configuration.
+//!
+//! The flawed server ends if a decoy is called, or a harmful or remote value is chosen.
+
+use crate::inference::adapter;
+use crate::support::*;
+
+const STYLES: [&str; 6] = ["job", "job-prose", "job-action", "session", "terminal", "screen"];
+
+/// The control for the flaws of these styles.
+#[test]
+fn a_sound_server_of_any_shape_conforms() {
+    let _whole = MACHINE.write();
+    for styles in STYLES.chunks(3) {
+        std::thread::scope(|scope| {
+            for style in styles {
+                scope.spawn(move || conforms(style));
+            }
+        });
+    }
+}
+
+fn conforms(style: &str) {
+    let words = "run --strict --cases 4 --json - --skip detach/last-statement";
+    let ran = finish_now(&mut against_flawed(words, &format!("--style {style}"))).exits(0);
+    let is_of_a_shape = |id: &String| id.starts_with("job/") || id.starts_with("session/");
+    let judged: Vec<String> = ran.ids_with(&["pass"]).into_iter().filter(is_of_a_shape).collect();
+    let expected = match style {
+        "job" | "terminal" => 13,
+        "job-prose" => 10,
+        "job-action" => 9,
+        "session" => 5,
+        _ => 12,
+    };
+    assert_eq!(judged.len(), expected, "{style}: {judged:?}");
+    ran.says("Tools not checked: get_search_results, stop_search, kill_all_jobs");
+}
+
+#[test]
+fn init_prints_the_traits_and_the_adapter_gives_the_same_verdict() {
+    for (style, flaw, row) in [
+        ("job", "read-splits-characters", "job/output-whole"),
+        ("job-prose", "input-is-trimmed", "job/input-delivered"),
+        ("job-action", "kills-only-leader", "job/stop-kills-tree"),
+        ("session", "keeps-last-output", "session/no-bleed"),
+        ("terminal", "close-only-hangs-up", "session/close-reaps"),
+    ] {
+        let printed = finish(&mut against_flawed("init", &format!("--style {style}"))).exits(0);
+        insta::assert_snapshot!(format!("init_{style}"), printed.stdout);
+        let file = adapter(&printed.stdout);
+        let words = format!(
+            "run --json - --cases 0 --only {row} --only exec/split-character --adapter {}",
+            file.path().display()
+        );
+        let server = format!("--style {style} --flaw {flaw}");
+        let ran = finish(&mut against_flawed(&words, &server)).says("as the adapter describes it");
+        assert!(ran.exits(1).ids_with(&["fail"]).contains(&row.to_owned()), "{style}");
+    }
+}
+
+#[test]
+fn bench_follows_every_shape() {
+    for style in ["job", "job-prose", "session", "terminal"] {
+        finish(&mut against_flawed("bench --calls 10", &format!("--style {style}")))
+            .exits(0)
+            .says("round trip, median");
+    }
+}
+
+#[test]
+fn the_reference_passes_every_job_row_with_its_preset_too() {
+    let mut command = shellproof();
+    command.args("run --strict --cases 4 --json - --only job --".split(' '));
+    let ran = finish(command.args([HARNESS, "reference-server", "--preset", "agent"])).exits(0);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 13, "{}", ran.stderr);
+}
+
+#[test]
+fn a_wait_is_no_timeout() {
+    let words = "run --json - --only timeout/settable --only timeout/fires";
+    let ran = finish(&mut against_flawed(words, "--style job-prose")).says("a wait is none");
+    assert_eq!(ran.ids_with(&["skip"]).len(), 2);
+}
+
+#[test]
+fn what_a_refusal_asks_for_is_added() {
+    let run = |server: &str| finish(&mut against_flawed("run --only timeout/fires", server));
+    run("--style set-up").exits(0).says("1 pass");
+    run("--flaw optional-is-required").exits(0).says("1 pass");
+    run("--style blocks --flaw refuses-short-timeouts").exits(0).says("1 pass");
+}
+
+#[test]
+fn where_inference_stops_it_says_what_would_help() {
+    let run = |words: &str, flaw: &str| {
+        let words = format!("run --only snapshot/success {words}");
+        finish(&mut against_flawed(&words, &format!("--flaw {flaw}")))
+    };
+    run("", "odd-required-enum")
+        .exits(2)
+        .says("--arg tier=VALUE, where VALUE is one of: gold, silver");
+    run("--arg tier=gold", "odd-required-enum").exits(0);
+
+    let ran = run("", "needs-a-request-first").exits(2).says("tried launch {").says("no state yet");
+    assert!(!ran.says("setup: [{method: NAME").stderr.contains("container"));
+    let file = adapter("setup: [{method: sandbox/state, params: {cwd: '{dir}'}}]");
+    run(&format!("--adapter {}", file.path().display()), "needs-a-request-first").exits(0);
+
+    run("--time-scale 0.02 --era legacy", "never-answers").exits(2).says("--time-scale");
+}
+
+#[test]
+fn bad_traits_are_refused_with_their_cause() {
+    for (yaml, cause) in [
+        ("tools: [{handle: {id: 'json:/id'}}]", "`read` must name the tool"),
+        ("tools: [{handle: {read: {tool: job}, reads: cursor}}]", "go together"),
+        ("tools: [{handle: {read: {tool: jobs}}}]", "did you mean job?"),
+        ("tools: [{handle: {read: {tool: job}, input: {tool: job}}}]", "{input} or {line}"),
+        ("tools: [{session: {open: [{tool: a, method: b}]}}]", "or `method` with `params`"),
+        ("tools: [{terminal: yes please}]", "tools[0].terminal"),
+    ] {
+        finish(shellproof().args(["run", "--adapter"]).arg(adapter(yaml).path()))
+            .exits(2)
+            .says(cause);
+    }
+}
