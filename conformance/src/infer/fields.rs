@@ -212,6 +212,8 @@ pub fn dialect_of(listed: &Value) -> Option<(String, Tool)> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

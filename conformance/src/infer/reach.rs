@@ -61,8 +61,7 @@ impl<'a> Search<'a> {
 
     /// `may_vary` is false where an adapter says which argument takes what.
     pub fn run(mut self, declared: &Mapping, may_vary: bool) -> anyhow::Result<(Mapping, Lab<'a>)> {
-        let variants =
-            if may_vary { variants(&declared.arguments) } else { vec![declared.arguments.clone()] };
+        let variants = if may_vary { variants(declared) } else { vec![declared.arguments.clone()] };
         for arguments in variants {
             let filled =
                 [Some(&arguments.command), arguments.args.as_ref(), arguments.timeout.as_ref()];
@@ -211,9 +210,10 @@ impl<'a> Search<'a> {
 }
 
 /// A server may look the probe up by name. It may take a line or a list, but not both.
-fn variants(declared: &Arguments) -> Vec<Arguments> {
+fn variants(tool: &Mapping) -> Vec<Arguments> {
+    let declared = &tool.arguments;
     let mut variants = vec![declared.clone()];
-    if let (Form::Program, Some(args)) = (declared.form, &declared.args) {
+    if let Some(args) = declared.args.as_ref().filter(|_| !tool.requires(&declared.command)) {
         let alone = Arguments { args: None, ..declared.clone() };
         variants.push(Arguments { form: Form::Shell, ..alone.clone() });
         variants.push(Arguments { form: Form::Argv, command: args.clone(), ..alone });

@@ -54,7 +54,9 @@ pub fn study(site: &Site, mapping: &mut Mapping) -> Checked<Option<String>> {
         let has_the_word = |part: &&str| wording::timeout().is_match(part);
         line.split(",\"").find(has_the_word).filter(|_| line.starts_with('{')).unwrap_or(line)
     });
-    Ok(line.filter(|_| outcome.timed_out).map(|line| excerpt(line.trim(), 80)))
+    Ok(line
+        .filter(|_| outcome.timed_out)
+        .map(|line| excerpt(line.replace('"', "").trim().trim_end_matches(','), 80)))
 }
 
 /// The refusal of a short timeout may sound just like one, so only the witness can tell.

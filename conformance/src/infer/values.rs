@@ -86,7 +86,8 @@ pub fn empty(field: &Field) -> Option<Value> {
 /// Whether it says, by its name, how long a call waits before it hands back a job.
 pub fn is_a_wait(field: &Field) -> bool {
     let is_named = regex!(concat!(
-        "yield|wait|^block|(background|return|detach|async)after|(foreground|sync)(timeout|ms|sec)",
+        "yield|wait|^block|(background|return|detach|async)after",
+        "|(foreground|sync)(timeout|ms|sec)",
     ))
     .is_match(&field.key);
     let takes_text =

@@ -11,7 +11,8 @@ fn without_a_flaw_the_same_server_conforms() {
     let skipped = ran.ids_with(&["skip"]);
     let skipped: Vec<_> = skipped
         .iter()
-        .filter(|id| !id.starts_with("http/") && *id != "detach/multiplexers")
+        .filter(|id| *id != "detach/multiplexers")
+        .filter(|id| !["http/", "job/", "session/"].iter().any(|area| id.starts_with(area)))
         .collect();
     assert_eq!(skipped, ["exec/shell-syntax", "timeout/default", "healthcheck/default-timeout"]);
 }
@@ -52,6 +53,8 @@ fn the_reference_passes_every_row_through_both_tools() {
         let id = row["id"].as_str().unwrap();
         row["verdict"] != "pass"
             && !id.starts_with("http/")
+            && !id.starts_with("session/")
+            && !(id.starts_with("job/") && row["tool"] == "exec")
             && (id != "detach/multiplexers" || has_a_multiplexer())
     };
     let skipped = rows

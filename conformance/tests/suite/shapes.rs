@@ -49,7 +49,7 @@ fn init_prints_the_traits_and_the_adapter_gives_the_same_verdict() {
         insta::assert_snapshot!(format!("init_{style}"), printed.stdout);
         let file = adapter(&printed.stdout);
         let words = format!(
-            "run --json - --cases 0 --only {row} --only exec/split-character --adapter {}",
+            "run --json - --cases 1 --only {row} --only exec/split-character --adapter {}",
             file.path().display()
         );
         let server = format!("--style {style} --flaw {flaw}");
