@@ -22,6 +22,7 @@ it matters and how it is usually fixed.
 | property | The inputs are generated against the live server, and a failure is shrunk. |
 | slow | Runs only with `--slow`. |
 | promptly | Within 2 s. |
+| the reply | For a tool that hands back a [job](shapes.md), its final status. |
 | gone | Dead within 2 s of the reply. |
 | tree | Everything that the command started and that has not left its session. |
 | declared | By the tool's schema or its [adapter](adapters.md). |
