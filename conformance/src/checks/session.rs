@@ -92,12 +92,33 @@ fn no_bleed(lab: &mut Lab) -> Checked {
     let with_prompt =
         |prompt: &&str| Command { prompt: Some(prompt.to_string()), ends_its_line: true, code: 3 };
     let mut commands_so_far = 0;
-    lab.for_all(vec(command, 2..5), [PROMPTS.iter().map(with_prompt).collect()], |lab, commands| {
-        commands.iter().try_for_each(|command| {
-            commands_so_far += 1;
-            keeps_to_itself(lab, command, commands_so_far)
-        })
-    })
+    lab.for_all(
+        vec(command, 2..5),
+        [PROMPTS.iter().map(with_prompt).collect()],
+        |lab, commands| {
+            commands.iter().try_for_each(|command| {
+                commands_so_far += 1;
+                keeps_to_itself(lab, command, commands_so_far)
+            })
+        },
+    )?;
+    no_late_complaint(lab)
+}
+
+/// The shell's words about bad syntax come from no probe, and at a time of their own.
+fn no_late_complaint(lab: &mut Lab) -> Checked {
+    if lab.tool().arguments.form != Form::Shell || !lab.tool().tells_end() {
+        return Ok(());
+    }
+    let sent = lab.send(Call::verbatim(&[]).within("echo \"zq"))?;
+    // Whether it is answered, and the next command runs, is the matter of session/bad-syntax.
+    if sent.reply_until(Instant::now() + timing::promptly()).is_none() {
+        return Ok(());
+    }
+    let Ok(outcome) = lab.run(next_command()) else { return Ok(()) };
+    let complaint = regex!("(?i)syntax error|unexpected EOF|unterminated");
+    let has_bled = Stream::BOTH.iter().any(|stream| complaint.is_match(&outcome.output(*stream)));
+    require(!has_bled, "no complaint about an earlier command's unclosed quote", outcome)
 }
 
 fn keeps_to_itself(lab: &mut Lab, command: &Command, number: usize) -> Checked {

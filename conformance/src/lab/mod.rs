@@ -1,8 +1,8 @@
 //! All that a check may do. Each check has a lab, with its own folder and witness.
 //!
 //! `commands` runs probes through the tool, and gives the values in `running` and `ran`.
-//! `job` asks about a command by its handle. `settings` meets the check's needs, `own` handles a server that is the check's alone, `places`
-//! finds directories, and `property` generates inputs.
+//! `job` asks about a command by its handle. `settings` meets the check's needs, `own` handles a
+//! server that is the check's alone, `places` finds directories, and `property` generates inputs.
 
 mod call;
 mod commands;

@@ -51,10 +51,11 @@ fn the_reference_passes_every_row_through_both_tools() {
     let rows = ran.rows();
     let is_telling = |row: &&serde_json::Value| {
         let id = row["id"].as_str().unwrap();
+        let is_of_another_shape = id.starts_with("http/")
+            || id.starts_with("session/")
+            || (id.starts_with("job/") && row["tool"] == "exec");
         row["verdict"] != "pass"
-            && !id.starts_with("http/")
-            && !id.starts_with("session/")
-            && !(id.starts_with("job/") && row["tool"] == "exec")
+            && !is_of_another_shape
             && (id != "detach/multiplexers" || has_a_multiplexer())
     };
     let skipped = rows

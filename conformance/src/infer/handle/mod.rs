@@ -1,12 +1,14 @@
 //! Learns the handle trait, by starting jobs and trying the other tools on them.
 //!
 //! `find` gets a handle and a tool that reads by it, `reads` learns what reads say, `state` tells
-//! a running job from one that has ended, and `controls` finds the ways to wait, feed and stop.
+//! a running job from one that has ended, `controls` finds the ways to wait and feed, and
+//! `stop` the ways to end one.
 
 mod controls;
 mod find;
 mod reads;
 mod state;
+mod stop;
 
 use std::time::{Duration, Instant};
 
@@ -15,6 +17,7 @@ use shellproof_probe::Step;
 
 use super::toolbox::Toolbox;
 use crate::adapter::{Handle, Mapping, Operation, Parts, Variables};
+use crate::base::bell;
 use crate::contract::{Checked, timing, undecided};
 use crate::lab::{Call, Lab, Running};
 
@@ -125,7 +128,7 @@ impl Trial {
             if parts.is_error || Instant::now() > deadline {
                 return Ok(None);
             }
-            crate::base::bell::pause(timing::glance());
+            bell::pause(timing::glance());
         }
     }
 
@@ -133,6 +136,6 @@ impl Trial {
     fn end(&self, pause: Duration) {
         self.running.leader.go_on(0);
         self.running.leader.ends_within(timing::patience());
-        crate::base::bell::pause(pause);
+        bell::pause(pause);
     }
 }

@@ -1,13 +1,15 @@
 //! A command from its request to the server's last word, however many requests that takes.
 
+mod controls;
+
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use super::job::{Job, wait_variables};
+use super::job::Job;
 use super::session::Seat;
 use super::{Driver, Order};
-use crate::adapter::{Operation, Outcome, Parts, Variables};
+use crate::adapter::{Outcome, Parts, Variables};
 use crate::contract::{Checked, Stop, breach, timing, undecided};
 use crate::mcp::{Answer, Ticket};
 use crate::server::{Server, no_reply_to};
@@ -119,134 +121,35 @@ impl Pending {
             Stage::Asked | Stage::Taken => return None,
         };
         ending.at = held_since.unwrap_or(ending.at);
-        let went_well = ending.outcome.as_ref().is_ok_and(|it| !it.timed_out && !it.parts.is_error);
-        self.0.seat.vacate(went_well);
-        // A timeout has to end the tree with no help.
-        let timed_out = ending.outcome.as_ref().is_ok_and(|outcome| outcome.timed_out);
-        let clears_up = self.0.order.clears_up && !timed_out;
-        if clears_up {
-            ending.outcome = self.0.seat.close().and(ending.outcome);
-        }
-        let closes_jobs = self.0.driver.tool().handle.iter().any(|handle| handle.close.is_some());
-        if let Some(variables) =
-            variables.filter(|_| closes_jobs && (clears_up || self.has_left_nothing()))
-        {
-            ending.outcome = ending.outcome.and_then(|it| self.close_job(it, &variables));
-        }
+        ending.outcome = self.clear_up(ending.outcome, variables);
         Some(ending)
     }
 
-    fn has_left_nothing(&self) -> bool {
-        self.tree().without_leader().has_ended()
-            && self.tree().iter().all(|it| it.ends_within(timing::glance()))
-    }
-
-    fn close_job(&self, outcome: Outcome, variables: &Variables) -> Checked<Outcome> {
+    /// Frees the session, and closes what is owed a close. `job` names the job, if there was one.
+    fn clear_up(&self, outcome: Checked<Outcome>, job: Option<Variables>) -> Checked<Outcome> {
+        self.0.seat.vacate(outcome.as_ref().is_ok_and(|it| !it.timed_out && !it.parts.is_error));
+        let outcome = outcome?;
+        // A timeout has to end the tree with no help.
+        let clears_up = self.0.order.clears_up && !outcome.timed_out;
+        if clears_up {
+            self.0.seat.close()?;
+        }
         let tool = self.0.driver.tool();
-        let Some(close) = tool.handle.as_ref().and_then(|handle| handle.close.as_ref()) else {
+        let close = tool.handle.as_ref().and_then(|handle| handle.close.as_ref());
+        let Some((close, job)) = close.zip(job).filter(|_| clears_up || self.has_left_nothing())
+        else {
             return Ok(outcome);
         };
-        let reply = self.ask(close, variables)?;
+        let reply = self.ask(close, &job)?;
         Ok(match &close.result {
             Some(result) => outcome.with_code_of(&self.0.driver.read_as(result, reply)),
             None => outcome,
         })
     }
 
-    /// In whichever way the tool takes it: by its stop tool once there is a handle.
-    pub fn cancel(&self) {
-        let Some(server) = self.0.server.upgrade() else { return };
-        if self.0.driver.tool().hands_back() {
-            self.await_handle();
-        }
-        self.take_first_reply(&server);
-        if self.is_following() {
-            // A stop that fails shows in what the witness sees next.
-            let _ = self.stop();
-        } else {
-            server.client().cancel(self.0.ticket.id);
-        }
-    }
-
-    /// Uses each way of stopping until the tree has gone, and waits for the server to say so.
-    pub fn stop(&self) -> Checked {
-        let tool = self.0.driver.tool();
-        let ways = tool.handle.as_ref().map_or(&[][..], |handle| &handle.stop);
-        for (index, way) in ways.iter().enumerate() {
-            if index > 0 && self.follow_for(timing::promptly(), || self.tree().has_ended()) {
-                break;
-            }
-            self.ask(way, &Variables::new())?;
-        }
-        if ways.is_empty() {
-            self.0.seat.close()?;
-        }
-        if let Stage::Following(job) = &mut *self.0.stage.borrow_mut() {
-            job.note_stop();
-        }
-        if tool.can_stop() && tool.tells_end() {
-            self.follow_for(self.stop_grace(), || self.has_ended());
-        }
-        Ok(())
-    }
-
-    pub fn cancel_grace(&self) -> Duration {
-        if self.is_following() { self.stop_grace() } else { timing::timeout_grace() }
-    }
-
-    pub fn stop_grace(&self) -> Duration {
-        let declared = self.0.driver.tool().handle.as_ref().and_then(|it| it.stop_grace_seconds);
-        declared.map_or(timing::stop_grace(), Duration::from_secs)
-    }
-
-    /// Waits for the first reply, and says whether that named a job to follow.
-    pub fn await_handle(&self) -> bool {
-        self.0.server.upgrade().is_some_and(|server| {
-            let bell = &server.client().inbox.bell;
-            bell.holds_within(timing::patience(), || self.take_first_reply(&server));
-            self.is_following()
-        })
-    }
-
-    /// Asks for the state and reads once, now, and gives what all replies so far come to.
-    pub fn look(&self) -> Checked<Outcome> {
-        let server = self.server()?;
-        let Stage::Following(job) = &mut *self.0.stage.borrow_mut() else {
-            return Err(undecided("there is no job to ask about"));
-        };
-        let has_status = self.0.driver.tool().handle.iter().any(|it| it.status.is_some());
-        await_answer(&server, job)?;
-        for of_state in has_status.then_some(true).into_iter().chain([false]) {
-            job.ask(&server, of_state);
-            await_answer(&server, job)?;
-        }
-        job.failure.as_ref().map_or_else(|| Ok(job.outcome()), |answer| Err(lost(answer)))
-    }
-
-    /// Sends a call about this command. `overrides` stand in for its own placeholders.
-    pub fn request(&self, operation: &Operation, overrides: &Variables) -> Checked<Ticket> {
-        let mut variables = self.variables();
-        variables.extend(overrides.clone());
-        let params = self.0.driver.tool().params_of(operation, &variables);
-        Ok(self.server()?.client().request("tools/call", params))
-    }
-
-    pub fn ask(&self, operation: &Operation, overrides: &Variables) -> Checked<Parts> {
-        let ticket = self.request(operation, overrides)?;
-        let patience = timing::patience() + self.stop_grace();
-        match self.server()?.reply(ticket, ticket.sent + patience).map(|reply| reply.answer) {
-            Some(answer @ (Answer::Lost(_) | Answer::Oversized)) => Err(lost(&answer)),
-            Some(answer) => Ok(Parts::of(answer)),
-            None => Err(no_reply_to(&operation.tool, patience)),
-        }
-    }
-
-    pub fn request_wait(&self, operation: &Operation, length: Duration) -> Checked<Ticket> {
-        self.request(operation, &wait_variables(length).into())
-    }
-
-    pub fn close_session(&self) -> Checked {
-        self.0.seat.close()
+    fn has_left_nothing(&self) -> bool {
+        self.tree().without_leader().has_ended()
+            && self.tree().iter().all(|it| it.ends_within(timing::glance()))
     }
 
     fn server(&self) -> Checked<Rc<Server>> {
@@ -338,15 +241,4 @@ impl Pending {
         };
         Ending { at, is_json_rpc: job.failure.is_none(), outcome }
     }
-}
-
-fn await_answer(server: &Server, job: &mut Job) -> Checked {
-    let is_answered = || {
-        job.collect(server);
-        !job.is_asking()
-    };
-    if server.client().inbox.bell.holds_within(timing::patience(), is_answered) {
-        return Ok(());
-    }
-    Err(no_reply_to("a read of the job", timing::patience()))
 }
