@@ -18,10 +18,10 @@ for name in shellproof-server "${REAL_SERVERS[@]}" "${SHAPED_SERVERS[@]}"; do
   report=${1:-$work}/$name.json
   [[ -e $report ]] || against "$name" run --json "$report" || (($? == 1))
   # These servers give their SDK's version, or a stale one, as their own. Their logs name the
-  # folders that they were installed in.
-  jq --arg version "${VERSION_OF[$name]:-}" --arg tools "$TOOLS" '
+  # folders that they were installed and started in.
+  jq --arg version "${VERSION_OF[$name]:-}" --arg tools "$TOOLS" --arg here "$PWD" '
     if $version != "" then .server.version = $version else . end
-    | walk(if type == "string" then split($tools) | join("$TOOLS") else . end)
+    | walk(if type == "string" then split($tools) | join("$TOOLS") | split($here) | join("$PWD") else . end)
     | del(.checks[].stderr)' "$report" >"$work/$name.shown"
   reports+=("$work/$name.shown")
 done
