@@ -4,7 +4,6 @@ use anyhow::bail;
 use serde_json::Value;
 
 use super::hazard::{self, Hazard};
-use super::schema::{any_of, words_of};
 use super::{UserChoices, fields};
 use crate::adapter::Tool;
 use crate::base::excerpt::excerpt;
@@ -14,8 +13,8 @@ const SERVER_ID: &str = "server_id";
 pub struct Hazards {
     /// Each with the name of its source.
     found: Vec<(String, Hazard)>,
-    /// A tool that runs commands without privileges, to suggest in place of one that has them.
-    plain_runner: Option<String>,
+    /// The tools that take a command, for the user to choose from.
+    runners: String,
 }
 
 impl Hazards {
@@ -23,12 +22,9 @@ impl Hazards {
         let of_tools =
             listing.iter().filter_map(|tool| Some((name_of(tool), hazard::of_tool(tool)?)));
         let found = of_tools.chain(hazard::of_server(server).map(|it| (server.into(), it)));
-        let is_plain = |tool: &&Value| {
-            any_of(&words_of(&name_of(tool)), "run exec execute")
-                && fields::from_schema(tool).is_some()
-                && hazard::of_tool(tool) != Some(Hazard::Privileged)
-        };
-        Self { found: found.collect(), plain_runner: listing.iter().find(is_plain).map(name_of) }
+        let runners = listing.iter().filter(|tool| fields::from_schema(tool).is_some());
+        let runners = runners.map(name_of).collect::<Vec<_>>().join(", ");
+        Self { found: found.collect(), runners: excerpt(&runners, 400) }
     }
 
     pub fn require_consent(
@@ -51,7 +47,7 @@ impl Hazards {
             return Ok(());
         };
         let suggested = match hazard::of_tool(listed) {
-            Some(Hazard::Privileged) => self.plain_runner.clone().unwrap_or("NAME".into()),
+            Some(Hazard::Privileged) => format!("NAME (these take a command: {})", self.runners),
             _ => name_of(listed),
         };
         let mut hint = format!("name the tool to check, as in --tool {suggested}");
@@ -78,14 +74,9 @@ mod tests {
         let listing =
             ["sudo_exec", "ssh_exec"].map(|it| json!({"name": it, "inputSchema": schema}));
         let choices = UserChoices { tools: &[], constants: &Map::new(), era: None };
-        let hint = |listing: &[Value]| {
-            let hazards = Hazards::of("a", listing);
-            hazards
-                .require_consent(&listing[0], &Tool::default(), &choices)
-                .unwrap_err()
-                .to_string()
-        };
-        assert!(hint(&listing).ends_with("--tool ssh_exec"));
-        assert!(hint(&listing[..1]).ends_with("--tool NAME"));
+        let hazards = Hazards::of("a", &listing);
+        let refusal = hazards.require_consent(&listing[0], &Tool::default(), &choices).unwrap_err();
+        let hint = "--tool NAME (these take a command: sudo_exec, ssh_exec)";
+        assert!(refusal.to_string().ends_with(hint), "{refusal}");
     }
 }
