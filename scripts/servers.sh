@@ -7,8 +7,8 @@ readonly REAL_SERVERS=(mcp-shell-server cli-mcp-server mcp-server-commands bash-
 # With jobs, sessions or terminals. .ci/run checks the first three unless it is asked for more.
 # shellcheck disable=SC2034
 readonly SHAPED_SERVERS=(
-  mcp-yieldshell desktop-commander execkit-mcp
-  mcp-background-job tfbash-mcp shell-mcp-server ssh-mcp
+  mcp-yieldshell execkit-mcp shell-mcp-server
+  desktop-commander mcp-background-job tfbash-mcp ssh-mcp
 )
 declare -rA VERSION_OF=(
   [mcp-shell-server]=1.1.14 [cli-mcp-server]=0.2.5 [mcp-server-commands]=0.5.0 [bash-command-mcp]=0.1.5
