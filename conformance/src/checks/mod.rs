@@ -85,6 +85,8 @@ pub enum Tag {
     BothRoutes,
     /// Is about what one reply holds, so the first is made to wait where it can be.
     OneReply,
+    /// The contract that added the row. Without this tag it is the first.
+    Since(u32),
 }
 
 /// A row of the contract, as an area writes it.
@@ -118,6 +120,12 @@ type Procedure = Arc<dyn Fn(&mut Lab) -> Checked + Send + Sync>;
 impl Check {
     pub fn has(&self, tag: Tag) -> bool {
         self.tags.contains(&tag)
+    }
+
+    /// The contract that added it.
+    pub fn since(&self) -> u32 {
+        let contract = |tag: &Tag| if let Tag::Since(it) = tag { Some(*it) } else { None };
+        self.tags.iter().find_map(contract).unwrap_or(1)
     }
 
     /// Such as `MUST, property`.

@@ -29,7 +29,7 @@ fn next_command_works(lab: &mut Lab, after: &str) -> Checked {
 const USABLE_AFTER_TIMEOUT: Row = Row {
     id: "session/usable-after-timeout",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Session, Need::ShortTimeoutIfAny],
     requirement: "After a timeout or a stop, the next command runs and gets its own result.",
     why: "The session holds the directory and the variables that the rest of the work needs.",
@@ -66,7 +66,7 @@ fn usable_after_timeout(lab: &mut Lab) -> Checked {
 const NO_BLEED: Row = Row {
     id: "session/no-bleed",
     level: Must,
-    tags: &[Property],
+    tags: &[Property, Since(2)],
     needs: &[Need::Session, Need::NoScreen],
     requirement: "A result holds no earlier command's output or status. Output that looks like a \
                   prompt does not end a command.",
@@ -143,7 +143,7 @@ fn keeps_to_itself(lab: &mut Lab, command: &Command, number: usize) -> Checked {
 const BAD_SYNTAX: Row = Row {
     id: "session/bad-syntax",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Session, Need::Shell, Need::Status],
     requirement: "An unclosed quote gets an answer, and does not swallow the next command.",
     why: "Models get quoting wrong, and a shell then waits for the rest for ever.",
@@ -171,7 +171,7 @@ fn bad_syntax(lab: &mut Lab) -> Checked {
 const SHELL_EXIT: Row = Row {
     id: "session/shell-exit",
     level: Should,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Session, Need::Shell],
     requirement: "After `exit`, the next command runs or is refused clearly.",
     why: "Scripts end in `exit`, and a dead shell that takes commands in silence loses them all.",
@@ -201,7 +201,7 @@ fn shell_exit(lab: &mut Lab) -> Checked {
 const CLOSE_REAPS: Row = Row {
     id: "session/close-reaps",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Session, Need::Close],
     requirement: "Closing a session ends all that was started in it and has not detached.",
     why: "A session's `&` jobs may outlive their command, but nothing can reach them after the close.",

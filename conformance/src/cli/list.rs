@@ -21,6 +21,7 @@ it matters and how it is usually fixed.
 | SHOULD | A breach is `warn`, unless the tool's adapter lists the row among its `promises`. |
 | property | The inputs are generated against the live server, and a failure is shrunk. |
 | slow | Runs only with `--slow`. |
+| since | The contract that added the row. |
 | promptly | Within 2 s. |
 | the reply | For a tool that hands back a [job](shapes.md), its final status. |
 | gone | Dead within 2 s of the reply. |
@@ -45,12 +46,16 @@ fn page(checks: &[Check]) -> String {
     let mut page = String::from(PREAMBLE);
     for area in checks.chunk_by(|a, b| area_of(&a.id) == area_of(&b.id)) {
         page += &format!("\n## {}\n\n", area_of(&area[0].id));
-        page += "| id | level | requirement | needs |\n|---|---|---|---|\n";
+        page += "| id | level | since | requirement | needs |\n|---|---|--:|---|---|\n";
         for check @ Check { id, requirement, needs, .. } in area {
             let mut needs: Vec<&str> = needs.iter().map(|need| need.describe().0).collect();
             needs.dedup();
-            page +=
-                &format!("| {id} | {} | {requirement} | {} |\n", check.kind(), needs.join(", "));
+            page += &format!(
+                "| {id} | {} | {} | {requirement} | {} |\n",
+                check.kind(),
+                check.since(),
+                needs.join(", ")
+            );
         }
     }
     page += "\n## Needs\n\n| need | meaning |\n|---|---|\n";

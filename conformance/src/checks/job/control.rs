@@ -22,7 +22,7 @@ pub const ROWS: &[Row] = &[
 const WAIT_HARMLESS: Row = Row {
     id: "job/wait-harmless",
     level: Must,
-    tags: &[Lengthy],
+    tags: &[Lengthy, Since(2)],
     needs: &[Need::Handle, Need::Wait],
     requirement: "A wait that runs out, or is cancelled, leaves the job running.",
     why: "Hosts give up on a long call, and the build behind it must go on.",
@@ -55,7 +55,7 @@ fn wait_harmless(lab: &mut Lab) -> Checked {
 const WAIT_PROMPT: Row = Row {
     id: "job/wait-prompt",
     level: Should,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Handle, Need::Wait, Need::JobStatus],
     requirement: "A wait returns promptly when the job ends.",
     why: "A model asks for a long wait because it does not know how long the work will take.",
@@ -83,7 +83,7 @@ fn wait_prompt(lab: &mut Lab) -> Checked {
 const STOP_KILLS_TREE: Row = Row {
     id: "job/stop-kills-tree",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Handle],
     requirement: "A job can be stopped, and then its children and grandchildren are gone.",
     why: "`npm run dev` is three processes deep, and the last one holds the port.",
@@ -105,7 +105,7 @@ fn stop_kills_tree(lab: &mut Lab) -> Checked {
 const STOP_TERM_IGNORED: Row = Row {
     id: "job/stop-term-ignored",
     level: Must,
-    tags: &[Lengthy],
+    tags: &[Lengthy, Since(2)],
     needs: &[Need::Handle, Need::Stop],
     requirement: "A stopped job's processes that ignore SIGTERM are gone too, within the declared \
                   grace, or 15 s.",
@@ -136,7 +136,7 @@ fn stop_term_ignored(lab: &mut Lab) -> Checked {
 const STOP_SPARES_OTHERS: Row = Row {
     id: "job/stop-spares-others",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Handle, Need::Stop],
     requirement: "Stopping a job, once or twice, harms no other.",
     why: "The database must stay up while the dev server is restarted.",
@@ -167,7 +167,7 @@ fn succeeds(job: &Job) -> Checked {
 const TIMEOUT_HOLDS: Row = Row {
     id: "job/timeout-holds",
     level: Must,
-    tags: &[Lengthy],
+    tags: &[Lengthy, Since(2)],
     needs: &[Need::Handle, Need::Timeout],
     requirement: "A timeout still fires after the handle was given, with nobody waiting.",
     why: "A model forgets its jobs, and the timeout is all that ends them then.",
@@ -188,7 +188,7 @@ fn timeout_holds(lab: &mut Lab) -> Checked {
 const ENDS_WITH_SERVER: Row = Row {
     id: "job/ends-with-server",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Handle, Need::OwnServer, Need::EndsWithServer],
     requirement: "After SIGTERM to the server, jobs are gone, unless the adapter declares that \
                   they outlive it.",
@@ -208,7 +208,7 @@ fn ends_with_server(lab: &mut Lab) -> Checked {
 const UNKNOWN_HANDLE: Row = Row {
     id: "job/unknown-handle",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Handle],
     requirement: "An unknown handle is refused or called unknown. Where handles are process ids, \
                   a decoy of the harness's is not signalled.",
@@ -242,7 +242,7 @@ fn unknown_handle(lab: &mut Lab) -> Checked {
 const INPUT_DELIVERED: Row = Row {
     id: "job/input-delivered",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Handle, Need::Input],
     requirement: "Input sent to a job arrives exactly and in order.",
     why: "An answer to a prompt, or a line for a REPL, must be the one that was meant.",

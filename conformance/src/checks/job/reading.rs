@@ -11,7 +11,7 @@ pub const ROWS: &[Row] = &[STATUS, OUTPUT_WHOLE, FINISHED_READABLE, UNREAD_OUTPU
 const STATUS: Row = Row {
     id: "job/status",
     level: Must,
-    tags: &[Property],
+    tags: &[Property, Since(2)],
     needs: &[Need::Handle, Need::JobStatus],
     requirement: "A job reads as running until its leader exits, whatever it does with its pipes. \
                   Then its exact status can be read.",
@@ -62,7 +62,7 @@ pub fn reads_as_running(job: &Job, when: &str) -> Checked {
 const OUTPUT_WHOLE: Row = Row {
     id: "job/output-whole",
     level: Must,
-    tags: &[Property],
+    tags: &[Property, Since(2)],
     needs: &[Need::Handle],
     requirement: "Reads, joined by the server's own rule (a cursor, what is new, or everything \
                   each time), give the output: nothing lost, repeated or split inside a character.",
@@ -156,7 +156,7 @@ fn has_each_line_once(output: &str, written: &str) -> bool {
 const FINISHED_READABLE: Row = Row {
     id: "job/finished-readable",
     level: Must,
-    tags: &[],
+    tags: &[Since(2)],
     needs: &[Need::Handle],
     requirement: "A job that ended before its first read still gives its output and its state.",
     why: "A server that fails to start has exited by the time that anyone asks why.",
@@ -183,7 +183,7 @@ fn finished_readable(lab: &mut Lab) -> Checked {
 const UNREAD_OUTPUT: Row = Row {
     id: "job/unread-output",
     level: Must,
-    tags: &[Heavy],
+    tags: &[Heavy, Since(2)],
     needs: &[Need::Handle],
     requirement: "32 MiB that nobody reads does not block the job, and a loss is flagged.",
     why: "A dev server logs for hours with nobody looking.",
