@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use serde_json::Value;
 
+use crate::contract::NEWEST_CONTRACT;
 use crate::mcp::Era;
 
 pub const DEFAULT_SEED: u64 = 1;
@@ -108,6 +109,10 @@ pub struct RunOptions {
     /// Warnings fail too
     #[arg(long)]
     pub strict: bool,
+    /// Rows added after this contract are shown, and decide nothing [default: that of the expected
+    /// failures, or else the newest]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=NEWEST_CONTRACT.into()))]
+    pub contract: Option<u32>,
     /// Checks to run at once; they mostly wait
     #[arg(long, short, value_name = "N", default_value = "20")]
     pub jobs: NonZeroUsize,

@@ -13,7 +13,7 @@ use crate::base::interrupt::interrupted;
 use crate::base::secrets::redact;
 use crate::base::words::shell_line;
 use crate::checks;
-use crate::contract::Verdict;
+use crate::contract::{NEWEST_CONTRACT, Verdict};
 use crate::infer::Survey;
 use crate::lab::Generation;
 use crate::report::{
@@ -28,8 +28,11 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
     let known = known_checks(options.snapshots.as_deref())?;
     let selected = select(&known, options)?;
-    let load = |path: &Path| Expectations::load(path, checks::ids(&known), options.update_expected);
+    let ages = || known.iter().map(|check| (check.id.clone(), check.since())).collect();
+    let load = |path: &Path| Expectations::load(path, ages(), options.update_expected);
     let mut expectations = options.expected_failures.as_deref().map(load).transpose()?;
+    let pinned = expectations.as_ref().filter(|_| !options.update_expected).map(|it| it.contract);
+    let contract = options.contract.or(pinned).unwrap_or(NEWEST_CONTRACT);
     let outputs = [&options.json, &options.junit, &options.markdown];
     let updated = options.expected_failures.as_ref().filter(|_| options.update_expected);
     outputs
@@ -49,7 +52,7 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
         }
         Err(error) => return Err(error),
     };
-    let mut report = begin_report(options, &subject.survey);
+    let mut report = Report { contract, ..begin_report(options, &subject.survey) };
     console.print(&terminal::heading(&report));
     let runner = Runner {
         site: &subject.site,
@@ -64,15 +67,16 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
     report.checks = runner.run(&selected, &subject.survey.tools);
     drop(subject);
     ensure!(!interrupted(), "interrupted");
-    for row in
-        report.checks.iter_mut().filter(|row| !matches!(row.verdict, Verdict::Pass | Verdict::Skip))
-    {
-        row.rerun = Some(rerun_command(options, row));
+    for row in &mut report.checks {
+        row.advisory = row.since > contract;
+        if !matches!(row.verdict, Verdict::Pass | Verdict::Skip) {
+            row.rerun = Some(rerun_command(options, row));
+        }
     }
     if let Some(expectations) = &mut expectations {
         let all_tools = options.server.tools.is_empty();
         if options.update_expected {
-            console.print(&expectations.update(&report, all_tools)?);
+            console.print(&expectations.update(&report, all_tools, contract)?);
         }
         expectations.apply(&mut report, all_tools);
     }
@@ -83,9 +87,9 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
         console.print_commands(&github::annotations(&report));
     }
     save(options, &report)?;
-    match (report.breaches().count() + report.stale_expectations.len(), report.summary.error) {
-        (0, 0) => Ok(ExitCode::SUCCESS),
-        (0, undecided) => bail!("{undecided} checks could not be decided"),
+    match (report.fails(), report.undecided()) {
+        (false, 0) => Ok(ExitCode::SUCCESS),
+        (false, undecided) => bail!("{undecided} checks could not be decided"),
         _ => Ok(ExitCode::FAILURE),
     }
 }

@@ -9,6 +9,14 @@ use serde::{Deserialize, Serialize};
 pub use self::need::Need;
 pub use self::stop::{Basis, Breach, Checked, Stop, breach, require, skip, undecided};
 
+/// Each contract adds rows to the one before it.
+pub const NEWEST_CONTRACT: u32 = 2;
+
+/// What a file means that names no contract.
+pub fn first_contract() -> u32 {
+    1
+}
+
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Level {

@@ -1,5 +1,6 @@
 //! Expected failures: breaches that a project knows of, each with its reason.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
@@ -12,15 +13,19 @@ use crate::base::excerpt::excerpt;
 use crate::base::inert::one_line;
 use crate::base::words::did_you_mean;
 use crate::base::{files, regex};
-use crate::contract::Verdict;
+use crate::contract::{NEWEST_CONTRACT, Verdict, first_contract};
 
 const FORMAT: u32 = 1;
-const EMPTY: &str = "format: 1\nexpected:\n";
+
+fn empty(contract: u32) -> String {
+    format!("format: {FORMAT}\ncontract: {contract}\nexpected:\n")
+}
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Contents {
     format: Option<u32>,
+    contract: Option<u32>,
     expected: Option<Vec<Spanned<Entry>>>,
 }
 
@@ -54,18 +59,24 @@ pub struct Expectations {
     text: String,
     /// Each with its line, counted from 1.
     entries: Vec<(usize, Entry)>,
-    known: Vec<String>,
+    pub contract: u32,
+    /// Each check's id, and the contract that added it.
+    known: BTreeMap<String, u32>,
 }
 
 impl Expectations {
-    pub fn load(path: &Path, known: Vec<String>, may_be_missing: bool) -> anyhow::Result<Self> {
+    pub fn load(
+        path: &Path,
+        known: BTreeMap<String, u32>,
+        may_be_missing: bool,
+    ) -> anyhow::Result<Self> {
         let text = if may_be_missing && !path.exists() {
-            EMPTY.into()
+            empty(first_contract())
         } else {
             file::read_text(path, yaml::MAX_FILE_MIB)?
         };
-        let entries = parse(&text, path)?;
-        Ok(Self { path: path.into(), text, entries, known })
+        let (contract, entries) = parse(&text, path)?;
+        Ok(Self { path: path.into(), text, entries, contract, known })
     }
 
     /// Marks the breaches that are expected, and lists the entries that no longer hold.
@@ -73,7 +84,13 @@ impl Expectations {
         for (line, entry) in &self.entries {
             if let Some(problem) = self.problem(entry, report, all_tools) {
                 let place = format!("{}:{line}", self.path.display());
-                report.stale_expectations.push(Stale { id: entry.id.clone(), place, problem });
+                let advisory = self.known.get(&entry.id).is_some_and(|it| *it > report.contract);
+                report.stale_expectations.push(Stale {
+                    id: entry.id.clone(),
+                    place,
+                    problem,
+                    advisory,
+                });
             }
             // An `error` is no breach, so nothing excuses it.
             for row in
@@ -86,10 +103,10 @@ impl Expectations {
 
     /// An entry for a check that this run left out is neither right nor wrong.
     fn problem(&self, entry: &Entry, report: &Report, all_tools: bool) -> Option<String> {
-        if !self.known.contains(&entry.id) {
+        if !self.known.contains_key(&entry.id) {
             return Some(format!(
                 "there is no such check{}",
-                did_you_mean(&entry.id, self.known.iter().map(String::as_str))
+                did_you_mean(&entry.id, self.known.keys().map(String::as_str))
             ));
         }
         if let Some(tool) = entry
@@ -109,8 +126,15 @@ impl Expectations {
         })
     }
 
-    /// Rewrites the file to match `report`, and says what changed.
-    pub fn update(&mut self, report: &Report, all_tools: bool) -> anyhow::Result<String> {
+    /// Rewrites the file to match `report` under `contract`, and says what changed.
+    pub fn update(
+        &mut self,
+        report: &Report,
+        all_tools: bool,
+        contract: u32,
+    ) -> anyhow::Result<String> {
+        let contract = contract.max(self.contract);
+        let is_raised = contract > self.contract;
         let (kept, stale): (Vec<_>, Vec<_>) = self
             .entries
             .iter()
@@ -125,7 +149,8 @@ impl Expectations {
                 .map(|(_, entry)| entry.reason.clone());
             let is_covered =
                 kept.iter().map(|(_, entry)| entry).chain(&added).any(|entry| entry.covers(row));
-            if is_covered || !(report.counts_against(row) || earlier.is_some()) {
+            let counts = report.is_severe(row) && row.since <= contract;
+            if is_covered || !(counts || earlier.is_some()) {
                 continue;
             }
             let is_general = all_tools
@@ -144,9 +169,10 @@ impl Expectations {
         }
         let wanted: Vec<Entry> =
             kept.into_iter().map(|(_, entry)| entry).chain(added.clone()).collect();
-        let edited = self.edit(&stale, &added);
-        let holds_wanted = parse(&edited, &self.path)
-            .is_ok_and(|entries| entries.iter().map(|(_, entry)| entry).eq(&wanted));
+        let edited = self.edit(&stale, &added, contract);
+        let holds_wanted = parse(&edited, &self.path).is_ok_and(|(named, entries)| {
+            named == contract && entries.iter().map(|(_, entry)| entry).eq(&wanted)
+        });
         // A file in flow style, or in JSON, cannot be edited line by line.
         let rewritten = || {
             let comments = self
@@ -155,18 +181,20 @@ impl Expectations {
                 .filter(|line| line.trim_start().starts_with('#'))
                 .map(|line| format!("{}\n", line.trim()));
             comments
-                .chain([EMPTY.into()])
+                .chain([empty(contract)])
                 .chain(wanted.iter().map(|entry| entry.to_yaml("  ")))
                 .collect()
         };
         let text: String = if holds_wanted { edited } else { rewritten() };
-        if !(stale.is_empty() && added.is_empty() && self.path.exists()) {
+        if is_raised || !(stale.is_empty() && added.is_empty() && self.path.exists()) {
             files::write(&self.path, &text)?;
-            self.entries = parse(&text, &self.path)?;
+            (self.contract, self.entries) = parse(&text, &self.path)?;
             self.text = text;
         }
+        let raised =
+            if is_raised { format!(", now at contract {contract}") } else { String::new() };
         Ok(format!(
-            "updated {}: {} added, {} removed\n",
+            "updated {}: {} added, {} removed{raised}\n",
             one_line(&self.path.display().to_string()),
             added.len(),
             stale.len()
@@ -174,7 +202,7 @@ impl Expectations {
     }
 
     /// Drops and appends lines, so that comments and layout stay.
-    fn edit(&self, stale: &[(usize, Entry)], added: &[Entry]) -> String {
+    fn edit(&self, stale: &[(usize, Entry)], added: &[Entry], contract: u32) -> String {
         let mut edited = String::new();
         let mut dropping = false;
         for (number, line) in (1..).zip(self.text.lines()) {
@@ -193,11 +221,27 @@ impl Expectations {
             .and_then(|(start, _)| self.text.lines().nth(start.saturating_sub(1)));
         let indent = first.map_or("  ", |line| &line[..line.len() - line.trim_start().len()]);
         edited.extend(added.iter().map(|entry| entry.to_yaml(indent)));
+        if contract > self.contract {
+            edited = naming(contract, &edited);
+        }
         if self.text.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited }
     }
 }
 
-fn parse(text: &str, path: &Path) -> anyhow::Result<Vec<(usize, Entry)>> {
+/// `text` with a `contract` key of this value.
+fn naming(contract: u32, text: &str) -> String {
+    let key = format!("contract: {contract}");
+    let places = [
+        (regex!(r"(?m)^contract: *\d+"), key.clone()),
+        (regex!(r"(?m)^expected:"), format!("{key}\n$0")),
+        (regex!(r"(?m)^ *- "), format!("{key}\nexpected:\n$0")),
+    ];
+    let place = places.iter().find(|(place, _)| place.is_match(text));
+    place.map_or(text.into(), |(place, with)| place.replace(text, with).into())
+}
+
+/// The contract, and the entries.
+fn parse(text: &str, path: &Path) -> anyhow::Result<(u32, Vec<(usize, Entry)>)> {
     let file = path.display().to_string();
     // The list may also stand alone, with no keys around it.
     let first = text
@@ -205,7 +249,7 @@ fn parse(text: &str, path: &Path) -> anyhow::Result<Vec<(usize, Entry)>> {
         .map(str::trim)
         .find(|line| !line.is_empty() && !line.starts_with('#') && *line != "---");
     let contents = if first.is_some_and(|line| line.starts_with(['-', '['])) {
-        Contents { format: None, expected: yaml::parse(text, &file)? }
+        Contents { expected: yaml::parse(text, &file)?, ..Contents::default() }
     } else {
         yaml::parse::<Option<Contents>>(text, &file)?.unwrap_or_default()
     };
@@ -214,6 +258,11 @@ fn parse(text: &str, path: &Path) -> anyhow::Result<Vec<(usize, Entry)>> {
             "{file}: format: {format} is not known to this shellproof, which reads format {FORMAT}"
         );
     }
+    let contract = contents.contract.unwrap_or_else(first_contract);
+    ensure!(
+        (1..=NEWEST_CONTRACT).contains(&contract),
+        "{file}: contract: {contract} is not known to this shellproof, whose newest is {NEWEST_CONTRACT}"
+    );
     let entry = |Spanned { value, referenced, .. }: Spanned<Entry>| {
         ensure!(
             !value.reason.trim().is_empty(),
@@ -223,5 +272,6 @@ fn parse(text: &str, path: &Path) -> anyhow::Result<Vec<(usize, Entry)>> {
         );
         Ok((referenced.line() as usize, value))
     };
-    contents.expected.unwrap_or_default().into_iter().map(entry).collect()
+    let entries = contents.expected.unwrap_or_default().into_iter().map(entry);
+    Ok((contract, entries.collect::<anyhow::Result<_>>()?))
 }

@@ -2,11 +2,11 @@
 
 use super::Report;
 use crate::base::inert::inert;
-use crate::contract::Verdict;
 
 pub fn annotations(report: &Report) -> String {
     let rows = report.checks.iter().filter(|row| row.is_news()).map(|row| {
-        let kind = if row.verdict == Verdict::Warn && !report.strict { "warning" } else { "error" };
+        let kind =
+            if report.counts_against(row) || row.is_undecided() { "error" } else { "warning" };
         let message = format!(
             "{}\n{}\n{}",
             row.requirement,
@@ -17,7 +17,7 @@ pub fn annotations(report: &Report) -> String {
     });
     let stale = report.stale_expectations.iter().map(|stale| {
         command(
-            "error",
+            if stale.advisory { "warning" } else { "error" },
             &format!("stale expectation {}", stale.id),
             &format!("{}: {}", stale.place, stale.problem),
         )

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::excerpt::excerpt;
 use crate::base::inert::inert;
-use crate::contract::{Level, Verdict};
+use crate::contract::{Level, Verdict, first_contract};
 
 /// The label of the messages in a judgement's evidence.
 pub const EXCHANGE: &str = "exchange";
@@ -16,6 +16,12 @@ pub struct Judgement {
     pub tool: String,
     pub level: Level,
     pub verdict: Verdict,
+    /// The contract that added the row.
+    #[serde(default = "first_contract")]
+    pub since: u32,
+    /// Newer than the run's contract, so it is shown and decides nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub advisory: bool,
     #[serde(default)]
     pub requirement: String,
     /// A SHOULD row that the tool's adapter promises.
@@ -67,6 +73,8 @@ impl Judgement {
             tool: tool.into(),
             level,
             verdict: Verdict::Pass,
+            since: first_contract(),
+            advisory: false,
             requirement: String::new(),
             promised: false,
             reason: None,
@@ -89,6 +97,16 @@ impl Judgement {
             || (self.verdict.is_breach() && self.expected_failure.is_none())
     }
 
+    /// It could not be decided, and the run rests on it.
+    pub fn is_undecided(&self) -> bool {
+        self.verdict == Verdict::Error && !self.advisory
+    }
+
+    /// Why it does not count, if it is too new to.
+    pub fn advice(&self) -> Option<String> {
+        self.advisory.then(|| format!("new in contract {}, so it does not count", self.since))
+    }
+
     /// What happened, in a sentence.
     pub fn gist(&self) -> String {
         match (&self.expected, &self.observed) {
@@ -102,6 +120,7 @@ impl Judgement {
         let promise = if self.promised { ", and promised by this tool" } else { "" };
         let parts = [
             ("requires", Some(format!("{} ({}{promise})", self.requirement, self.level))),
+            ("advisory", self.advice()),
             ("reason", self.reason.clone()),
             ("expected", self.expected.clone()),
             ("observed", self.observed.clone()),

@@ -15,6 +15,7 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
         ("server", report.title()),
         ("protocol", report.server.protocol.clone()),
         ("shellproof", report.shellproof.clone()),
+        ("contract", report.contract.to_string()),
         ("seed", report.seed.to_string()),
         ("adapter", report.adapter.clone()),
     ];
@@ -33,7 +34,11 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
     if !report.stale_expectations.is_empty() {
         let mut suite = TestSuite::new("stale expectations");
         for stale in &report.stale_expectations {
-            let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+            let mut status = if stale.advisory {
+                TestCaseStatus::skipped()
+            } else {
+                TestCaseStatus::non_success(NonSuccessKind::Failure)
+            };
             status.set_message(one_line(&format!("{}: {}", stale.place, stale.problem)));
             suite.add_test_case(TestCase::new(one_line(&stale.id), status));
         }
@@ -46,13 +51,16 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
 fn case(report: &Report, row: &Judgement) -> TestCase {
     let (mut status, message) = match (row.verdict, &row.expected_failure) {
         (Verdict::Pass, _) => (TestCaseStatus::success(), String::new()),
-        (Verdict::Error, _) => (TestCaseStatus::non_success(NonSuccessKind::Error), row.gist()),
+        _ if row.is_undecided() => (TestCaseStatus::non_success(NonSuccessKind::Error), row.gist()),
         (Verdict::Skip, _) => (TestCaseStatus::skipped(), row.gist()),
         (_, Some(reason)) => (TestCaseStatus::skipped(), format!("expected failure: {reason}")),
         _ if report.counts_against(row) => {
             (TestCaseStatus::non_success(NonSuccessKind::Failure), row.gist())
         }
-        _ => (TestCaseStatus::skipped(), format!("warning: {}", row.gist())),
+        _ => (
+            TestCaseStatus::skipped(),
+            format!("{}: {}", row.advice().unwrap_or("warning".into()), row.gist()),
+        ),
     };
     status.set_message(one_line(&message));
     if row.verdict != Verdict::Skip {

@@ -19,7 +19,7 @@ use shellproof_common::file::read_text;
 pub use self::expected::Expectations;
 pub use self::judgement::{Judgement, Summary};
 use crate::base::excerpt::excerpt;
-use crate::contract::Verdict;
+use crate::contract::{NEWEST_CONTRACT, Verdict, first_contract};
 
 const SCHEMA: u32 = 1;
 const MAX_REPORT_MIB: usize = 32;
@@ -30,6 +30,9 @@ pub struct Report {
     pub schema: u32,
     /// The harness's version.
     pub shellproof: String,
+    /// Rows that a later contract added decide nothing.
+    #[serde(default = "first_contract")]
+    pub contract: u32,
     pub server: ServerInfo,
     /// `inferred`, or what `--adapter` named.
     pub adapter: String,
@@ -70,11 +73,15 @@ pub struct Stale {
     /// The file and line of the entry.
     pub place: String,
     pub problem: String,
+    /// Its row is newer than the run's contract.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub advisory: bool,
 }
 
 impl Report {
     pub fn new() -> Self {
-        Self { schema: SCHEMA, shellproof: env!("CARGO_PKG_VERSION").into(), ..Self::default() }
+        let shellproof = env!("CARGO_PKG_VERSION").into();
+        Self { schema: SCHEMA, shellproof, contract: NEWEST_CONTRACT, ..Self::default() }
     }
 
     pub fn load(path: &Path) -> anyhow::Result<Self> {
@@ -104,13 +111,31 @@ impl Report {
         self.duration_ms = took.as_millis() as u64;
     }
 
-    pub fn counts_against(&self, row: &Judgement) -> bool {
+    /// Whether its verdict is bad enough to fail a run, if nothing excuses it.
+    fn is_severe(&self, row: &Judgement) -> bool {
         row.verdict == Verdict::Fail || (self.strict && row.verdict == Verdict::Warn)
     }
 
-    /// The rows that make the run fail.
-    pub fn breaches(&self) -> impl Iterator<Item = &Judgement> {
-        self.checks.iter().filter(|row| self.counts_against(row) && row.expected_failure.is_none())
+    /// Whether it makes the run fail.
+    pub fn counts_against(&self, row: &Judgement) -> bool {
+        self.is_severe(row) && !row.advisory && row.expected_failure.is_none()
+    }
+
+    fn has_breaches(&self) -> bool {
+        self.checks.iter().any(|row| self.counts_against(row))
+    }
+
+    /// The stale entries that make the run fail.
+    pub fn stale(&self) -> impl Iterator<Item = &Stale> {
+        self.stale_expectations.iter().filter(|stale| !stale.advisory)
+    }
+
+    pub fn fails(&self) -> bool {
+        self.has_breaches() || self.stale().next().is_some()
+    }
+
+    pub fn undecided(&self) -> usize {
+        self.checks.iter().filter(|row| row.is_undecided()).count()
     }
 
     pub fn title(&self) -> String {
@@ -123,29 +148,32 @@ impl Report {
     }
 
     pub fn provenance(&self) -> String {
-        let Self { shellproof, server, seed, adapter, .. } = self;
+        let Self { shellproof, contract, server, seed, adapter, .. } = self;
         format!(
-            "shellproof {shellproof}, protocol {}, seed {seed}, adapter: {adapter}",
+            "shellproof {shellproof}, contract {contract}, protocol {}, seed {seed}, adapter: {adapter}",
             server.protocol
         )
     }
 
-    pub fn conclusion(&self) -> &'static str {
-        let Summary { pass, fail, warn, error, expected, .. } = self.summary;
-        if self.breaches().next().is_some() {
+    pub fn conclusion(&self) -> String {
+        let Summary { pass, warn, expected, .. } = self.summary;
+        let words = if self.has_breaches() {
             "does not conform"
-        } else if !self.stale_expectations.is_empty() {
+        } else if self.fails() {
             "has stale expectations"
-        } else if error > 0 {
+        } else if self.undecided() > 0 {
             "could not be judged in full"
         } else if expected > 0 {
             "matches its expected failures"
-        } else if pass + fail + warn == 0 {
+        } else if self.checks.iter().any(|row| row.advisory && row.is_news()) {
+            return format!("conforms to contract {}, with findings in newer rows", self.contract);
+        } else if pass + warn == 0 {
             "was not judged: every check was skipped"
         } else if warn > 0 {
             "conforms, with warnings"
         } else {
             "conforms"
-        }
+        };
+        words.into()
     }
 }

@@ -54,15 +54,13 @@ pub fn body(report: &Report) -> String {
         page += &remarks(report, area);
     }
     for stale in &report.stale_expectations {
-        let style = colour(Verdict::Fail);
+        let style = colour(if stale.advisory { Verdict::Warn } else { Verdict::Fail });
         let entry = one_line(&format!("{} ({}): {}", stale.id, stale.place, stale.problem));
         page += &format!(
             "\n{style}STALE{style:#} {entry}\n      remove the entry, or run with --update-expected\n"
         );
     }
-    let is_fine = report.breaches().next().is_none()
-        && report.stale_expectations.is_empty()
-        && report.summary.error == 0;
+    let is_fine = !report.fails() && report.undecided() == 0;
     let style = colour(if is_fine { Verdict::Pass } else { Verdict::Fail });
     let seconds = report.duration_ms as f64 / 1000.0;
     let verdict = format!("{} {}", one_line(&report.title()), report.conclusion());

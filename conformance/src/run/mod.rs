@@ -53,6 +53,7 @@ fn shown(text: &str) -> String {
 
 fn passed(Task { check, tool, .. }: Task) -> Judgement {
     Judgement {
+        since: check.since(),
         requirement: check.requirement.clone(),
         promised: check.level == Level::Should && tool.promises.contains(&check.id),
         ..Judgement::new(&check.id, &tool.name, check.level)

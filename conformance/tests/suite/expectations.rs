@@ -78,7 +78,7 @@ fn updating_keeps_reasons_comments_and_line_ends() {
         Some(before),
     );
     ran.exits(0).says("1 added, 1 removed");
-    let kept = "# Ours.\r\nexpected:\r\n# Not run here.\r\n- id: cancel/silent\r\n  reason: the SDK replies # upstream\r\n";
+    let kept = "# Ours.\r\ncontract: 2\r\nexpected:\r\n# Not run here.\r\n- id: cancel/silent\r\n  reason: the SDK replies # upstream\r\n";
     assert!(
         after.starts_with(&format!("{kept}- id: protocol/handshake\r\n  reason: \"TODO")),
         "{after}"

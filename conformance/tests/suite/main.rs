@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod cli;
+mod contracts;
 mod controls;
 mod expectations;
 mod harm;
