@@ -21,6 +21,7 @@ impl Lab<'_> {
             read_limit: if call.fetches_all { 40 << 20 } else { 8 << 20 },
             request: call.into_request(&self.tool().arguments, self.probe(), script.to_string()),
         };
+        self.replay.note_call(&script, &order.request);
         let timeout = order.request.timeout;
         let pending = self.driver.send(self.launcher.open()?, order)?;
         Ok(Sent { pending, script, resting, timeout })
@@ -75,7 +76,7 @@ impl Lab<'_> {
 
     /// Requires that the server still lists its tools and runs a command.
     pub fn carries_on(&mut self, after: &str) -> Checked {
-        const OUTPUT: &str = "zqcarries-on";
+        const OUTPUT: &str = super::replay::CARRIES_ON;
         let listed = self.server()?.tools();
         let ran = listed
             .and_then(|_| self.attempt(Call::new([Step::Stdout(OUTPUT.into())]))?.must_have_run())

@@ -11,6 +11,7 @@ mod own;
 mod places;
 mod property;
 mod ran;
+mod replay;
 mod running;
 mod settings;
 
@@ -54,6 +55,7 @@ pub struct Lab<'a> {
     cap: Option<usize>,
     generation: Generation,
     note: Option<String>,
+    replay: replay::Replay,
 }
 
 impl<'a> Lab<'a> {
@@ -75,6 +77,7 @@ impl<'a> Lab<'a> {
             cap: None,
             generation: Generation::default(),
             note: None,
+            replay: Default::default(),
         };
         for need in needs {
             lab.meet(*need)?;
@@ -130,7 +133,9 @@ impl<'a> Lab<'a> {
 
     /// For a probe that is not a call's own, such as the far end of a pipeline.
     pub fn script(&mut self, steps: &[Step]) -> Checked<SavedScript> {
-        Ok(self.witness.save(self.launcher.folder(), steps)?)
+        let script = self.witness.save(self.launcher.folder(), steps)?;
+        self.replay.note_script(&script, steps);
+        Ok(script)
     }
 
     /// Starts a probe that has nothing to do with the server. It ends with the returned value.
@@ -157,6 +162,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn evidence(&self) -> Evidence {
-        self.launcher.evidence()
+        let evidence = self.launcher.evidence();
+        Evidence { command: evidence.command.or_else(|| self.replay.lines()), ..evidence }
     }
 }

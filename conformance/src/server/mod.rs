@@ -44,6 +44,8 @@ pub struct Server {
 pub struct Evidence {
     pub transcript: Transcript,
     pub stderr: String,
+    /// What the tool was last asked to run, as a line for a shell. The lab knows it.
+    pub command: Option<String>,
 }
 
 impl Server {
@@ -96,7 +98,7 @@ impl Server {
 
     pub fn evidence(&self) -> Evidence {
         let stderr = self.launched.as_ref().map(|it| it.stderr_excerpt(900)).unwrap_or_default();
-        Evidence { transcript: self.client.inbox.transcript(), stderr }
+        Evidence { command: None, transcript: self.client.inbox.transcript(), stderr }
     }
 
     pub fn exit(&self) -> Option<(ExitStatus, Instant)> {
