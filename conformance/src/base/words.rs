@@ -27,3 +27,11 @@ pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) ->
         _ => String::new(),
     }
 }
+
+/// Whether `name` is one of `patterns`, which have spaces between them and may each hold a `*`.
+pub fn names_any(patterns: &str, name: &str) -> bool {
+    patterns.split_whitespace().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == name,
+    })
+}

@@ -1,8 +1,10 @@
 //! The command line: its options, and one file for each subcommand.
 
 mod bench;
+mod code;
 mod compare;
 mod explain;
+mod host;
 mod init;
 mod list;
 mod options;
@@ -10,6 +12,7 @@ mod run;
 mod secrets;
 mod select;
 mod server;
+mod standards;
 
 use std::process::ExitCode;
 
@@ -40,7 +43,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(options) => return run::run(&options),
         Command::Init(server) => init::init(&server)?,
         Command::List { markdown } => list::list(markdown),
-        Command::Explain { id } => explain::explain(&id)?,
+        Command::Explain(options) => explain::explain(&options)?,
         Command::Compare(options) => compare::compare(&options)?,
         Command::Bench(options) => bench::bench(&options)?,
         Command::Completions { shell } => {

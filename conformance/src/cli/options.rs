@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use serde_json::Value;
 
+use super::code::Language;
 use crate::contract::NEWEST_CONTRACT;
 use crate::mcp::Era;
 
@@ -25,7 +26,7 @@ In the server's arguments, in --env values and in --url, shellproof fills in:
 #[derive(Parser)]
 #[command(name = "shellproof", version)]
 #[command(
-    after_help = "Exit status: 0 conforms, 1 a breach or a stale expectation, 2 bad usage or could not run."
+    after_help = "Exit status: 0 conforms, 1 a breach or a stale expectation, 2 bad usage, or nothing could be judged."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -46,11 +47,8 @@ pub enum Command {
         #[arg(long)]
         markdown: bool,
     },
-    /// Say why a row matters, and its usual fix
-    Explain {
-        /// A check id, such as reaping/any-tree
-        id: String,
-    },
+    /// Say why a row matters, how to fix a cause, and show code that does
+    Explain(ExplainOptions),
     /// Make a matrix of checks by server from JSON reports
     Compare(CompareOptions),
     /// Measure a server's spawn latency against this machine's floor
@@ -60,9 +58,15 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "The server")]
 pub struct ServerOptions {
+    /// Take the server's launch line or URL from a host's JSON file, such as .mcp.json
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "url"])]
+    pub from: Option<PathBuf>,
+    /// Which of that file's servers
+    #[arg(long, requires = "from")]
+    pub name: Option<String>,
     /// How to use the server's tool, where inference is not enough
     #[arg(long, value_name = "FILE|NAME")]
     pub adapter: Option<String>,
@@ -79,7 +83,7 @@ pub struct ServerOptions {
     #[arg(long)]
     pub url: Option<String>,
     /// An HTTP header, kept out of every report (repeatable)
-    #[arg(long = "header", value_name = "'NAME: VALUE'", requires = "url")]
+    #[arg(long = "header", value_name = "'NAME: VALUE'")]
     pub headers: Vec<String>,
     /// The protocol era to speak [default: legacy if the server has it]
     #[arg(long)]
@@ -110,7 +114,7 @@ pub struct RunOptions {
     #[arg(long)]
     pub strict: bool,
     /// Rows added after this contract are shown, and decide nothing [default: that of the expected
-    /// failures, or else the newest]
+    /// failures or the baseline, or else the newest]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=NEWEST_CONTRACT.into()))]
     pub contract: Option<u32>,
     /// Checks to run at once; they mostly wait
@@ -128,6 +132,9 @@ pub struct RunOptions {
     /// Add the snapshot cases in this folder
     #[arg(long, value_name = "DIR")]
     pub snapshots: Option<PathBuf>,
+    /// Show the evidence for every row, and not only for each cause
+    #[arg(long, short)]
+    pub verbose: bool,
     /// Write a JSON report; - is stdout
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
@@ -143,8 +150,24 @@ pub struct RunOptions {
     /// Rewrite that file from this run, keeping its reasons
     #[arg(long, requires = "expected_failures")]
     pub update_expected: bool,
+    /// Fail exactly where a row is worse than in this earlier JSON report, pass to skip included
+    #[arg(long, value_name = "REPORT.json")]
+    pub baseline: Option<PathBuf>,
     #[command(flatten)]
     pub server: ServerOptions,
+}
+
+#[derive(Args)]
+pub struct ExplainOptions {
+    /// A check, an area or a cause, such as reaping/any-tree; or a JSON report, to read it again
+    #[arg(value_name = "ID|AREA|CAUSE|REPORT.json")]
+    pub subject: String,
+    /// Show tested code in this language
+    #[arg(long)]
+    pub lang: Option<Language>,
+    /// Of a report, show the evidence for every row
+    #[arg(long, short)]
+    pub verbose: bool,
 }
 
 #[derive(Args)]
@@ -152,6 +175,9 @@ pub struct CompareOptions {
     /// Reports from `run --json`
     #[arg(required = true, value_name = "REPORT.json")]
     pub reports: Vec<PathBuf>,
+    /// Show only the checks whose verdicts differ
+    #[arg(long)]
+    pub changes: bool,
     /// Write the matrix as Markdown [default: to stdout]
     #[arg(long, value_name = "FILE")]
     pub markdown: Option<PathBuf>,

@@ -1,24 +1,23 @@
 //! `shellproof run`.
 
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 
+use super::compare::diagnose;
 use super::options::{DEFAULT_CASES, DEFAULT_SEED, RunOptions};
 use super::select::{known_checks, select};
+use super::standards::Standards;
 use crate::base::console::{self, Console};
 use crate::base::interrupt::interrupted;
 use crate::base::secrets::redact;
 use crate::base::words::shell_line;
 use crate::checks;
-use crate::contract::{NEWEST_CONTRACT, Verdict};
+use crate::contract::Verdict;
 use crate::infer::Survey;
 use crate::lab::Generation;
-use crate::report::{
-    Expectations, Judgement, Report, ServerInfo, ToolNotes, github, junit, markdown, terminal,
-};
+use crate::report::{Judgement, Report, ServerInfo, ToolNotes, github, junit, markdown, terminal};
 use crate::run::Runner;
 
 /// A longer case is replayed from its seed.
@@ -28,30 +27,15 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
     let known = known_checks(options.snapshots.as_deref())?;
     let selected = select(&known, options)?;
-    let ages = || known.iter().map(|check| (check.id.clone(), check.since())).collect();
-    let load = |path: &Path| Expectations::load(path, ages(), options.update_expected);
-    let mut expectations = options.expected_failures.as_deref().map(load).transpose()?;
-    let pinned = expectations.as_ref().filter(|_| !options.update_expected).map(|it| it.contract);
-    let contract = options.contract.or(pinned).unwrap_or(NEWEST_CONTRACT);
-    let outputs = [&options.json, &options.junit, &options.markdown];
-    let updated = options.expected_failures.as_ref().filter(|_| options.update_expected);
-    outputs
-        .into_iter()
-        .flatten()
-        .chain(updated)
-        .try_for_each(|path| console::check_savable(path))?;
-    // A report on stdout pushes the terminal's to stderr.
-    let stdout_is_taken = outputs.into_iter().flatten().any(|path| console::is_stdout(path));
-    let console = if stdout_is_taken { Console::Stderr } else { Console::Stdout };
+    let mut standards = Standards::load(options, &known)?;
+    let console = check_outputs(options)?;
 
     let subject = match options.server.open() {
         Ok(subject) => subject,
         // So that CI shows the cause, and never an earlier run's report.
-        Err(error) if !interrupted() => {
-            return save(options, &could_not_run(options, &error)).and(Err(error));
-        }
-        Err(error) => return Err(error),
+        Err(error) => return save(options, &could_not_run(options, &error)).and(Err(error)),
     };
+    let contract = standards.contract();
     let mut report = Report { contract, ..begin_report(options, &subject.survey) };
     console.print(&terminal::heading(&report));
     let runner = Runner {
@@ -65,33 +49,37 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
         },
     };
     report.checks = runner.run(&selected, &subject.survey.tools);
+    report.partial = interrupted();
     drop(subject);
-    ensure!(!interrupted(), "interrupted");
+    diagnose(&mut report, &known);
+    standards.apply(&mut report, console)?;
     for row in &mut report.checks {
-        row.advisory = row.since > contract;
-        if !matches!(row.verdict, Verdict::Pass | Verdict::Skip) {
+        if row.verdict.is_breach() || row.is_news() {
             row.rerun = Some(rerun_command(options, row));
         }
     }
-    if let Some(expectations) = &mut expectations {
-        let all_tools = options.server.tools.is_empty();
-        if options.update_expected {
-            console.print(&expectations.update(&report, all_tools, contract)?);
-        }
-        expectations.apply(&mut report, all_tools);
-    }
     report.conclude(started.elapsed());
 
-    console.print(&terminal::body(&report));
+    console.print(&terminal::body(&report, options.verbose));
     if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
         console.print_commands(&github::annotations(&report));
     }
     save(options, &report)?;
-    match (report.fails(), report.undecided()) {
-        (false, 0) => Ok(ExitCode::SUCCESS),
-        (false, undecided) => bail!("{undecided} checks could not be decided"),
-        _ => Ok(ExitCode::FAILURE),
+    if report.fails() {
+        return Ok(ExitCode::FAILURE);
     }
+    ensure!(report.undecided() == 0, "{} checks could not be decided", report.undecided());
+    ensure!(!report.judged_nothing(), "nothing was judged: every check was skipped");
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Fails now for a file that cannot be written, and says where the terminal's report goes.
+fn check_outputs(options: &RunOptions) -> anyhow::Result<Console> {
+    let outputs = [&options.json, &options.junit, &options.markdown].into_iter().flatten();
+    let updated = options.expected_failures.as_ref().filter(|_| options.update_expected);
+    outputs.clone().chain(updated).try_for_each(|path| console::check_savable(path))?;
+    let is_taken = outputs.clone().any(|path| console::is_stdout(path));
+    Ok(if is_taken { Console::Stderr } else { Console::Stdout })
 }
 
 fn save(options: &RunOptions, report: &Report) -> anyhow::Result<()> {
@@ -99,7 +87,10 @@ fn save(options: &RunOptions, report: &Report) -> anyhow::Result<()> {
     let written = [
         options.json.as_ref().map(|path| console::save(path, &console::to_json(report)?)),
         options.junit.as_ref().map(|path| console::save(path, &junit::render(report)?)),
-        options.markdown.as_ref().map(|path| console::save(path, &markdown::summary(report))),
+        options
+            .markdown
+            .as_ref()
+            .map(|path| console::save(path, &markdown::summary(report, options.verbose))),
     ];
     written.into_iter().flatten().collect()
 }
@@ -109,6 +100,7 @@ fn could_not_run(options: &RunOptions, error: &anyhow::Error) -> Report {
     const NO_TOOL: &str = "(none)";
     let check = &checks::all()[0];
     let mut report = empty_report(options);
+    report.partial = interrupted();
     report.server.name = "the server".into();
     report.tools.push(ToolNotes { name: NO_TOOL.into(), notes: Vec::new() });
     report.checks.push(Judgement {
@@ -123,9 +115,13 @@ fn could_not_run(options: &RunOptions, error: &anyhow::Error) -> Report {
 
 /// What the command line alone says of a run.
 fn empty_report(options: &RunOptions) -> Report {
-    let command = match (&options.server.url, &options.server.command[..]) {
-        (None, []) => "(the bundled reference)".into(),
-        (_, words) => shell_line(words.iter().map(|word| redact(word))),
+    let server = &options.server;
+    let command = match (&server.from, &server.url, &server.command[..]) {
+        (Some(file), ..) => {
+            format!("({} in {})", server.name.as_deref().unwrap_or("the server"), file.display())
+        }
+        (_, None, []) => "(the bundled reference)".into(),
+        (.., words) => shell_line(words.iter().map(|word| redact(word))),
     };
     let url = options.server.url.as_deref().map(redact);
     Report {

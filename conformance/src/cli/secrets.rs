@@ -1,4 +1,4 @@
-//! Finds the secrets on the command line, so that nothing shows them.
+//! Finds the secrets on the command line and in a host's file, so that nothing shows them.
 
 use super::options::ServerOptions;
 use crate::base::regex;
@@ -34,5 +34,27 @@ pub fn note_secrets(server: &ServerOptions, headers: &[(String, String)]) {
         if is_credential(name) && !name.contains(' ') && value.len() >= 8 && !value.contains('{') {
             keep_secret(value);
         }
+    }
+}
+
+/// People keep their credentials in a host's file under any name, such as DATABASE_URL. So every
+/// long value is hidden, other than a path or a placeholder.
+pub fn note_host_variable(name: &str, value: &str) {
+    let is_open = value.len() < 8 || value.starts_with('/') || regex!(r"\{\w+\}").is_match(value);
+    if is_credential(name) || !is_open {
+        keep_secret(value);
+    }
+    note_tokens_in(value);
+}
+
+/// What looks like a secret in an argument or a URL, with no name to say so.
+pub fn note_tokens_in(word: &str) {
+    let named = regex!(r"(?i)://[^/@:]*:([^/@]+)@|(?:bearer|basic) +(\S+)").captures_iter(word);
+    for found in named.filter_map(|found| found.get(1).or(found.get(2))) {
+        keep_secret(found.as_str());
+    }
+    let tokens = regex!(r"[\w-]{20,}").find_iter(word).map(|token| token.as_str());
+    if !std::path::Path::new(word).exists() {
+        tokens.filter(|token| token.contains(|it: char| it.is_ascii_digit())).for_each(keep_secret);
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
+use super::host;
 use super::options::ServerOptions;
 use super::secrets::note_secrets;
 use crate::adapter::Adapter;
@@ -18,6 +19,17 @@ pub const REFERENCE_SERVER: &str = "reference-server";
 
 impl ServerOptions {
     pub fn open(&self) -> anyhow::Result<Subject> {
+        match &self.from {
+            Some(file) => host::fill_in(self, file)?.open_as_given(),
+            None => self.open_as_given(),
+        }
+    }
+
+    fn open_as_given(&self) -> anyhow::Result<Subject> {
+        ensure!(
+            self.headers.is_empty() || self.url.is_some(),
+            "--header needs a server at a --url"
+        );
         clock::set_scale(self.time_scale);
         let headers = self.headers.iter().map(|header| parse_header(header));
         let headers: Vec<_> = headers.collect::<anyhow::Result<_>>()?;
@@ -53,6 +65,12 @@ impl ServerOptions {
         words.extend(options);
         let mut option = |flag: &str, value: String| words.extend([format!("--{flag}"), value]);
         option("tool", tool.into());
+        if let Some(file) = &self.from {
+            option("from", text_of(file));
+        }
+        if let Some(name) = &self.name {
+            option("name", name.clone());
+        }
         if let Some(adapter) = &self.adapter {
             option("adapter", adapter.clone());
         }

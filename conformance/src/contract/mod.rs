@@ -44,6 +44,17 @@ impl Verdict {
     pub fn is_breach(self) -> bool {
         matches!(self, Self::Fail | Self::Warn)
     }
+
+    /// For sorting, worst first.
+    pub fn weight(self) -> usize {
+        match self {
+            Self::Fail => 0,
+            Self::Error => 1,
+            Self::Warn => 2,
+            Self::Pass => 3,
+            Self::Skip => 4,
+        }
+    }
 }
 
 impl std::fmt::Display for Verdict {

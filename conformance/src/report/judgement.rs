@@ -6,9 +6,6 @@ use crate::base::excerpt::excerpt;
 use crate::base::inert::inert;
 use crate::contract::{Level, Verdict, first_contract};
 
-/// The label of the messages in a judgement's evidence.
-pub const EXCHANGE: &str = "exchange";
-
 /// What came of one check on one tool.
 #[derive(Deserialize, Serialize)]
 pub struct Judgement {
@@ -27,6 +24,17 @@ pub struct Judgement {
     /// A SHOULD row that the tool's adapter promises.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub promised: bool,
+    /// Its verdict in the report that `--baseline` named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Verdict>,
+    /// The id of a breach's cause; the row's own where no rule explains it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    /// What the probe did, as a line for `sh`. Calls side by side have a line each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     /// Why it was skipped or could not be decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -77,6 +85,10 @@ impl Judgement {
             advisory: false,
             requirement: String::new(),
             promised: false,
+            baseline: None,
+            cause: None,
+            fix: None,
+            command: None,
             reason: None,
             expected: None,
             observed: None,
@@ -91,10 +103,44 @@ impl Judgement {
         }
     }
 
-    /// A breach that nobody expected, or a check that could not be decided.
+    /// A breach that nobody knew of, a pass that was lost, or a check that could not be decided.
     pub fn is_news(&self) -> bool {
         self.verdict == Verdict::Error
-            || (self.verdict.is_breach() && self.expected_failure.is_none())
+            || (self.expected_failure.is_none()
+                && self.is_worse_than_baseline().unwrap_or(self.verdict.is_breach()))
+    }
+
+    /// `None` where no baseline has the row.
+    pub fn is_worse_than_baseline(&self) -> Option<bool> {
+        self.baseline.map(|was| match self.verdict {
+            Verdict::Pass | Verdict::Error => false,
+            Verdict::Skip => was == Verdict::Pass && !self.left_out,
+            Verdict::Warn => !was.is_breach(),
+            Verdict::Fail => was != Verdict::Fail,
+        })
+    }
+
+    /// Why a breach is no news.
+    pub fn excuse(&self) -> Option<&str> {
+        let is_old = self.verdict.is_breach() && self.is_worse_than_baseline() == Some(false);
+        self.expected_failure.as_deref().or(is_old.then_some("no worse than in the baseline"))
+    }
+
+    /// Whether the server died or could not be asked, so that its log may say why.
+    pub fn got_no_result(&self) -> bool {
+        self.verdict == Verdict::Error || self.gist().contains("no reply: ")
+    }
+
+    /// Why it counts for more or for less than its level says.
+    pub fn standing(&self) -> impl Iterator<Item = String> {
+        let promise = self.promised.then(|| "a SHOULD row, but promised by this tool".into());
+        [promise, self.change(), self.advice()].into_iter().flatten()
+    }
+
+    fn change(&self) -> Option<String> {
+        self.baseline
+            .filter(|was| *was != self.verdict)
+            .map(|was| format!("was {was} in the baseline"))
     }
 
     /// It could not be decided, and the run rests on it.
@@ -121,25 +167,30 @@ impl Judgement {
         let parts = [
             ("requires", Some(format!("{} ({}{promise})", self.requirement, self.level))),
             ("advisory", self.advice()),
+            ("changed", self.change()),
+            ("cause", self.cause.clone().filter(|cause| *cause != self.id)),
+            ("fix", self.fix.clone()),
+            ("command", self.command.clone()),
             ("reason", self.reason.clone()),
             ("expected", self.expected.clone()),
             ("observed", self.observed.clone()),
             ("case", self.case.as_deref().map(|case| excerpt(case, 600))),
             ("note", self.note.clone()),
-            ("known", self.expected_failure.clone()),
-            (EXCHANGE, (!self.exchange.is_empty()).then(|| self.exchange.join("\n"))),
+            ("known", self.excuse().map(String::from)),
+            ("exchange", (!self.exchange.is_empty()).then(|| self.exchange.join("\n"))),
             ("stderr", self.stderr.clone()),
             ("rerun", self.rerun.clone()),
         ];
         parts.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
     }
+}
 
-    pub fn evidence_text(&self) -> String {
-        let part = |(label, text): (&str, String)| {
-            format!("{label:<9}{}\n", inert(&text).replace('\n', "\n       | "))
-        };
-        self.evidence().into_iter().map(part).collect()
-    }
+/// Labelled parts as inert lines. The bar keeps a server's line from passing for one of ours.
+pub fn plain_text(parts: &[(&str, String)]) -> String {
+    let part = |(label, text): &(&str, String)| {
+        format!("{label:<9}{}\n", inert(text).replace('\n', "\n       | "))
+    };
+    parts.iter().map(part).collect()
 }
 
 impl Summary {

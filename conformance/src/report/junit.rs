@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
+use super::judgement::plain_text;
 use super::{Judgement, Report};
 use crate::base::inert::one_line;
 use crate::contract::{Verdict, area_of};
@@ -44,27 +45,35 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
         }
         junit.add_test_suite(suite);
     }
+    // Or a run that was cut short would read as green.
+    if report.partial || (report.judged_nothing() && !report.fails()) {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message(format!("the server {}", report.conclusion()));
+        let mut suite = TestSuite::new("the run");
+        suite.add_test_case(TestCase::new("complete", status));
+        junit.add_test_suite(suite);
+    }
     Ok(junit.to_string()?)
 }
 
 /// A case fails exactly when it fails the run.
 fn case(report: &Report, row: &Judgement) -> TestCase {
-    let (mut status, message) = match (row.verdict, &row.expected_failure) {
+    let (mut status, message) = match (row.verdict, row.excuse()) {
         (Verdict::Pass, _) => (TestCaseStatus::success(), String::new()),
         _ if row.is_undecided() => (TestCaseStatus::non_success(NonSuccessKind::Error), row.gist()),
-        (Verdict::Skip, _) => (TestCaseStatus::skipped(), row.gist()),
-        (_, Some(reason)) => (TestCaseStatus::skipped(), format!("expected failure: {reason}")),
         _ if report.counts_against(row) => {
             (TestCaseStatus::non_success(NonSuccessKind::Failure), row.gist())
         }
-        _ => (
-            TestCaseStatus::skipped(),
-            format!("{}: {}", row.advice().unwrap_or("warning".into()), row.gist()),
-        ),
+        (Verdict::Skip, _) => (TestCaseStatus::skipped(), row.gist()),
+        (_, Some(reason)) => (TestCaseStatus::skipped(), format!("expected failure: {reason}")),
+        _ => {
+            let standing = row.advice().unwrap_or("warning".into());
+            (TestCaseStatus::skipped(), format!("{standing}: {}", row.gist()))
+        }
     };
     status.set_message(one_line(&message));
-    if row.verdict != Verdict::Skip {
-        status.set_description(row.evidence_text());
+    if row.verdict != Verdict::Skip || row.is_news() {
+        status.set_description(plain_text(&row.evidence()));
     }
     let mut case = TestCase::new(row.id.clone(), status);
     case.set_classname(one_line(&format!("{}.{}", row.tool, area_of(&row.id))));

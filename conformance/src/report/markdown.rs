@@ -1,7 +1,9 @@
 //! Markdown: one run's job summary, and the matrix of several.
 
+use super::finding::Finding;
+use super::judgement::plain_text;
 use super::matrix::Matrix;
-use super::{Report, Summary};
+use super::{Judgement, Report, Summary};
 use crate::base::inert::one_line;
 use crate::base::regex;
 use crate::contract::{Verdict, area_of};
@@ -46,7 +48,43 @@ fn counts_table(
         .collect()
 }
 
-pub fn summary(report: &Report) -> String {
+fn section(finding: &Finding, is_verbose: bool, has_room: bool) -> String {
+    let lead = finding.lead();
+    let mut parts = finding.summary();
+    parts.retain(|(label, _)| *label != "fix");
+    parts.extend(lead.rerun.clone().map(|rerun| ("rerun", rerun)));
+    let in_full = |row: &&Judgement| {
+        format!(
+            "{} ({})\n\n{}",
+            text(&row.id),
+            text(&row.tool),
+            fenced(&plain_text(&row.evidence()))
+        )
+    };
+    let evidence = match (has_room, is_verbose) {
+        (false, _) => "See the JSON report.\n".into(),
+        (true, false) => fenced(&plain_text(&parts)),
+        (true, true) => finding.rows.iter().map(in_full).collect::<Vec<_>>().join("\n"),
+    };
+    let fix = lead.fix.as_deref().map(|fix| format!("**Fix:** {}\n\n", own_text(fix)));
+    format!(
+        "\n### {}: {} ({})\n\n{}\n\n{}{evidence}",
+        lead.verdict,
+        text(&lead.id),
+        text(&lead.tool),
+        own_text(&finding.title()),
+        fix.unwrap_or_default()
+    )
+}
+
+/// As `text`, for our own sentences, which have `code` in them.
+fn own_text(raw: &str) -> String {
+    let span =
+        |(index, span)| if index % 2 == 0 { text(span) } else { format!("`{}`", one_line(span)) };
+    raw.split('`').enumerate().map(span).collect()
+}
+
+pub fn summary(report: &Report, is_verbose: bool) -> String {
     let mut page = format!(
         "## {} {}\n\n{}. {}.\n\n",
         text(&report.title()),
@@ -61,24 +99,15 @@ pub fn summary(report: &Report) -> String {
         areas.map(|rows| (vec![area_of(&rows[0].id).into()], Summary::of(rows))),
     );
     for stale in &report.stale_expectations {
-        page += &format!(
-            "\n**Stale expectation:** {}\n",
-            text(&format!("{} ({}): {}", stale.id, stale.place, stale.problem))
-        );
+        page += &format!("\n**Stale expectation:** {}\n", text(&stale.to_string()));
     }
-    for row in report.checks.iter().filter(|row| row.is_news()) {
-        page += &format!("\n### {}: {} ({})\n\n", row.verdict, text(&row.id), text(&row.tool));
-        page += &if page.len() < ROOM_FOR_EVIDENCE {
-            fenced(&row.evidence_text())
-        } else {
-            "See the JSON report.\n".into()
-        };
+    for finding in report.findings() {
+        let whole = section(&finding, is_verbose, true);
+        let has_room = page.len() + whole.len() < ROOM_FOR_EVIDENCE;
+        page += &if has_room { whole } else { section(&finding, is_verbose, false) };
     }
-    let known = report
-        .checks
-        .iter()
-        .filter_map(|row| Some([&row.id, &row.tool, row.expected_failure.as_ref()?]));
-    let known: String = known.map(|cells| table_row(cells.map(|cell| text(cell)))).collect();
+    let known = report.checks.iter().filter_map(|row| Some([&row.id, &row.tool, row.excuse()?]));
+    let known: String = known.map(|cells| table_row(cells.map(text))).collect();
     if !known.is_empty() {
         page += &format!(
             "\n### Expected failures\n\n| check | tool | reason |\n|---|---|---|\n{known}"
@@ -89,10 +118,13 @@ pub fn summary(report: &Report) -> String {
 
 pub fn matrix(Matrix { columns, areas }: &Matrix) -> String {
     let totals = columns.iter().map(|column| {
-        let cells = [&column.report.title(), column.tool, &column.report.provenance()];
+        let cells = [&column.title(), column.tool, &column.report.provenance()];
         (cells.map(text).into(), column.summary())
     });
     let mut page = counts_table(&["server", "tool", "run"], totals);
+    if areas.is_empty() {
+        return page + "\nNo verdict differs.\n";
+    }
     let headings: Vec<String> = columns
         .iter()
         .map(|it| format!("{} ({})", text(&it.report.server.name), text(it.tool)))

@@ -13,6 +13,10 @@ pub struct Column<'a> {
 }
 
 impl Column<'_> {
+    pub fn title(&self) -> String {
+        self.report.title() + if self.report.partial { " (partial)" } else { "" }
+    }
+
     pub fn summary(&self) -> Summary {
         Summary { expected: 0, ..Summary::of(self.rows.values().copied()) }
     }
@@ -54,5 +58,25 @@ impl<'a> Matrix<'a> {
         });
         let areas = checks.chunk_by(|a, b| area_of(&a.id) == area_of(&b.id));
         Self { columns, areas: areas.map(|rows| (area_of(&rows[0].id), rows.to_vec())).collect() }
+    }
+
+    /// Drops the checks that have one verdict throughout. Where every run has the same tools,
+    /// each tool is compared with itself alone.
+    pub fn keep_changes(&mut self) {
+        let Self { columns, areas } = self;
+        let runs = columns.chunk_by(|a, b| std::ptr::eq(a.report, b.report)).count();
+        let is_in_every_run =
+            |it: &Column| columns.iter().filter(|other| other.tool == it.tool).count() == runs;
+        let by_tool = columns.iter().all(is_in_every_run);
+        for (_, checks) in areas.iter_mut() {
+            checks.retain(|check| {
+                let verdict = |column: &Column| column.rows.get(&*check.id).map(|row| row.verdict);
+                let differ = |a: &Column, b: &Column| {
+                    (!by_tool || a.tool == b.tool) && verdict(a) != verdict(b)
+                };
+                columns.iter().any(|a| columns.iter().any(|b| differ(a, b)))
+            });
+        }
+        areas.retain(|(_, checks)| !checks.is_empty());
     }
 }

@@ -1,6 +1,9 @@
 //! The report. These types are the JSON format; the modules here render it in other ways.
 
+mod baseline;
+pub mod cause;
 mod expected;
+mod finding;
 pub mod github;
 pub mod html;
 mod judgement;
@@ -16,6 +19,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use shellproof_common::file::read_text;
 
+pub use self::baseline::Baseline;
 pub use self::expected::Expectations;
 pub use self::judgement::{Judgement, Summary};
 use crate::base::excerpt::excerpt;
@@ -43,6 +47,9 @@ pub struct Report {
     pub seed: u64,
     pub cases: usize,
     pub strict: bool,
+    /// The run was interrupted, and what it had not finished is skipped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
     pub duration_ms: u64,
     pub summary: Summary,
     pub stale_expectations: Vec<Stale>,
@@ -76,6 +83,12 @@ pub struct Stale {
     /// Its row is newer than the run's contract.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub advisory: bool,
+}
+
+impl std::fmt::Display for Stale {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({}): {}", self.id, self.place, self.problem)
+    }
 }
 
 impl Report {
@@ -118,7 +131,9 @@ impl Report {
 
     /// Whether it makes the run fail.
     pub fn counts_against(&self, row: &Judgement) -> bool {
-        self.is_severe(row) && !row.advisory && row.expected_failure.is_none()
+        row.is_worse_than_baseline().unwrap_or(self.is_severe(row))
+            && !row.advisory
+            && row.expected_failure.is_none()
     }
 
     fn has_breaches(&self) -> bool {
@@ -136,6 +151,10 @@ impl Report {
 
     pub fn undecided(&self) -> usize {
         self.checks.iter().filter(|row| row.is_undecided()).count()
+    }
+
+    pub fn judged_nothing(&self) -> bool {
+        self.checks.iter().all(|row| row.verdict == Verdict::Skip)
     }
 
     pub fn title(&self) -> String {
@@ -156,19 +175,26 @@ impl Report {
     }
 
     pub fn conclusion(&self) -> String {
-        let Summary { pass, warn, expected, .. } = self.summary;
-        let words = if self.has_breaches() {
+        let Summary { warn, expected, .. } = self.summary;
+        let has_baseline = self.checks.iter().any(|row| row.baseline.is_some());
+        let words = if self.partial {
+            "was interrupted, so this report is partial"
+        } else if self.has_breaches() && has_baseline {
+            "is worse than its baseline"
+        } else if self.has_breaches() {
             "does not conform"
         } else if self.fails() {
             "has stale expectations"
         } else if self.undecided() > 0 {
             "could not be judged in full"
+        } else if self.judged_nothing() {
+            "was not judged: every check was skipped"
+        } else if has_baseline {
+            "is no worse than its baseline"
         } else if expected > 0 {
             "matches its expected failures"
         } else if self.checks.iter().any(|row| row.advisory && row.is_news()) {
             return format!("conforms to contract {}, with findings in newer rows", self.contract);
-        } else if pass + warn == 0 {
-            "was not judged: every check was skipped"
         } else if warn > 0 {
             "conforms, with warnings"
         } else {

@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::judgement::EXCHANGE;
+use super::finding::Finding;
 use super::{Judgement, Report, Summary};
 use crate::base::excerpt::excerpt;
 use crate::base::inert::one_line;
@@ -10,8 +10,6 @@ use crate::contract::{Verdict, area_of};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
-/// The JSON report has more of the exchange.
-const EXCHANGE_LINES: usize = 3;
 
 fn colour(verdict: Verdict) -> Style {
     let colour = match verdict {
@@ -42,59 +40,105 @@ pub fn heading(report: &Report) -> String {
     page
 }
 
-pub fn body(report: &Report) -> String {
-    let mut page: String = report.checks.iter().filter(|row| row.is_news()).map(in_full).collect();
-    page.push('\n');
+pub fn body(report: &Report, is_verbose: bool) -> String {
+    let mut page = String::from("\n");
     for area in report.checks.chunk_by(|a, b| area_of(&a.id) == area_of(&b.id)) {
-        let by_weight = [Verdict::Fail, Verdict::Error, Verdict::Warn, Verdict::Pass];
-        let worst =
-            by_weight.into_iter().find(|verdict| area.iter().any(|row| row.verdict == *verdict));
+        let worst = area.iter().map(|row| row.verdict).min_by_key(|verdict| verdict.weight());
         let style = colour(worst.unwrap_or(Verdict::Skip));
-        page += &format!("{style}{:<12}{style:#} {}\n", area_of(&area[0].id), Summary::of(area));
-        page += &remarks(report, area);
+        let skips = if is_verbose { String::new() } else { reasons_to_skip(area) };
+        page +=
+            &format!("{style}{:<12}{style:#} {}{skips}\n", area_of(&area[0].id), Summary::of(area));
+        page += &remarks(report, area, is_verbose);
+    }
+    let findings = report.findings();
+    for finding in &findings {
+        page += &block(finding, is_verbose);
     }
     for stale in &report.stale_expectations {
         let style = colour(if stale.advisory { Verdict::Warn } else { Verdict::Fail });
-        let entry = one_line(&format!("{} ({}): {}", stale.id, stale.place, stale.problem));
-        page += &format!(
-            "\n{style}STALE{style:#} {entry}\n      remove the entry, or run with --update-expected\n"
-        );
+        page += &format!("\n{style}STALE{style:#} {}\n", one_line(&stale.to_string()));
     }
-    let is_fine = !report.fails() && report.undecided() == 0;
+    if !report.stale_expectations.is_empty() {
+        page += "      remove what is stale, or run with --update-expected\n";
+    }
+    if let Some(worst) = findings.first().filter(|_| !is_verbose) {
+        page += &next_steps(worst.lead());
+    }
+    let is_fine =
+        !report.fails() && report.undecided() == 0 && !report.partial && !report.judged_nothing();
     let style = colour(if is_fine { Verdict::Pass } else { Verdict::Fail });
     let seconds = report.duration_ms as f64 / 1000.0;
     let verdict = format!("{} {}", one_line(&report.title()), report.conclusion());
     page + &format!("\nResult: {style}{verdict}{style:#}: {} in {seconds:.1} s\n", report.summary)
 }
 
-fn in_full(row: &Judgement) -> String {
-    let style = colour(row.verdict);
-    let verdict = row.verdict.to_string().to_uppercase();
-    let mut page =
-        format!("\n{style}{verdict}{style:#} {BOLD}{}{BOLD:#} [{}]\n", row.id, one_line(&row.tool));
-    for (label, text) in row.evidence() {
-        let lines: Vec<String> = match label {
-            EXCHANGE => row.exchange[row.exchange.len().saturating_sub(EXCHANGE_LINES)..].to_vec(),
-            _ => text.lines().map(String::from).collect(),
-        };
-        // The bar keeps a server's line from passing for one of ours, or for a CI command.
-        let text =
-            lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n         | ");
-        page += &format!("  {DIM}{label:<9}{DIM:#}{text}\n");
+fn block(finding: &Finding, is_verbose: bool) -> String {
+    let title = format!(": {}", one_line(&finding.title()));
+    if !is_verbose {
+        return entry(finding.lead(), &title, &finding.summary());
     }
-    page
+    let others = finding.rows[1..].iter().map(|row| {
+        let mut evidence = row.evidence();
+        evidence.retain(|(label, _)| *label != "fix");
+        entry(row, "", &evidence)
+    });
+    entry(finding.lead(), &title, &finding.lead().evidence()) + &others.collect::<String>()
 }
 
-/// A line for everything but a plain pass, with rows that say the same thing joined.
-fn remarks(report: &Report, area: &[Judgement]) -> String {
+fn entry(row: &Judgement, title: &str, parts: &[(&str, String)]) -> String {
+    let style = colour(if row.verdict == Verdict::Skip { Verdict::Fail } else { row.verdict });
+    let verdict = row.verdict.to_string().to_uppercase();
+    let (id, tool) = (one_line(&row.id), one_line(&row.tool));
+    format!("\n{style}{verdict}{style:#} {id} [{tool}]{BOLD}{title}{BOLD:#}\n{}", labelled(parts))
+}
+
+fn labelled(parts: &[(&str, String)]) -> String {
+    let part = |(label, text): &(&str, String)| {
+        // The bar keeps a server's line from passing for one of ours, or for a CI command.
+        let text = text.lines().map(one_line).collect::<Vec<_>>().join("\n         | ");
+        format!("  {DIM}{label:<9}{DIM:#}{text}\n")
+    };
+    parts.iter().map(part).collect()
+}
+
+fn next_steps(worst: &Judgement) -> String {
+    let subject = worst.cause.as_ref().unwrap_or(&worst.id);
+    let explain =
+        ("explain", format!("shellproof explain {subject} --lang node    # or python, or rust"));
+    let rerun = worst.rerun.clone().map(|rerun| ("rerun", rerun));
+    let steps: Vec<_> = [explain].into_iter().chain(rerun).collect();
+    format!(
+        "\nStart with the first; --verbose has the evidence for every row.\n{}",
+        labelled(&steps)
+    )
+}
+
+fn reasons_to_skip(area: &[Judgement]) -> String {
+    let mut reasons: Vec<String> = Vec::new();
+    for row in area.iter().filter(|row| row.verdict == Verdict::Skip) {
+        let reason = one_line(&excerpt(&row.gist(), 120));
+        let wording = |reason: &str| reason.replace(|it: char| it.is_ascii_digit(), "");
+        if reasons.iter().all(|other| wording(other) != wording(&reason)) {
+            reasons.push(reason);
+        }
+    }
+    if reasons.is_empty() {
+        String::new()
+    } else {
+        format!(" {DIM}({}){DIM:#}", reasons.join("; "))
+    }
+}
+
+/// A line for each note and each known breach, and for each skip if verbose. Rows that say the
+/// same thing are joined.
+fn remarks(report: &Report, area: &[Judgement], is_verbose: bool) -> String {
     let mut groups: Vec<((Verdict, String), Vec<&Judgement>)> = Vec::new();
     for row in area {
-        let remark = match (row.verdict, &row.expected_failure, &row.note) {
-            (Verdict::Pass, _, None) => continue,
+        let remark = match (row.verdict, row.excuse(), &row.note) {
             (Verdict::Pass, _, Some(note)) => format!(": {note}"),
-            (Verdict::Skip, ..) => format!(": {}", row.gist()),
+            (Verdict::Skip, ..) if is_verbose => format!(": {}", row.gist()),
             (_, Some(reason), _) => format!(": expected: {reason}"),
-            _ => String::new(),
+            _ => continue,
         };
         let key = (row.verdict, remark);
         match groups.iter_mut().find(|(other, _)| *other == key) {

@@ -19,6 +19,9 @@ impl Runner<'_> {
                 confirm(first, self.try_once(*task, progress));
                 undecided_in_a_row = if first.is_undecided() { undecided_in_a_row + 1 } else { 0 };
             }
+            if is_doubtful && interrupted() {
+                first.result = Err(super::unfinished());
+            }
         }
     }
 }

@@ -2,12 +2,17 @@
 
 mod confirm;
 mod plan;
+mod progress;
 mod schedule;
 mod subject;
 mod trial;
 
+use std::collections::BTreeMap;
+
 use crate::adapter::Mapping;
 use crate::base::excerpt::excerpt;
+use crate::base::interrupt::interrupted;
+use crate::base::secrets::redact;
 use crate::checks::Check;
 use crate::contract::{Level, Stop, Verdict};
 use crate::driver::Site;
@@ -15,7 +20,7 @@ use crate::lab::Generation;
 use crate::report::Judgement;
 
 use self::plan::{Plan, Skipped, Task};
-use self::schedule::Progress;
+use self::progress::Progress;
 pub use self::subject::{Description, Subject};
 use self::trial::Trial;
 
@@ -29,21 +34,36 @@ impl Runner<'_> {
     /// In the order of `checks`, and for each check in the order of `tools`.
     pub fn run(&self, checks: &[Check], tools: &[Mapping]) -> Vec<Judgement> {
         let plan = Plan::new(checks, tools, &self.site.target, self.generation.slow);
-        let progress = Progress::start(plan.together.len() + plan.alone.len());
+        let planned = [&plan.together[..], &plan.alone].concat();
+        let progress = Progress::start(planned.iter().map(|task| &*task.check.id));
         let mut done = self.run_together(plan.together, &progress);
-        for task in plan.alone {
-            done.push((task, self.try_once(task, &progress)));
+        for task in plan.alone.into_iter().take_while(|_| !interrupted()) {
+            let trial = self.try_once(task, &progress);
+            if !interrupted() {
+                progress.count(&task.check.id);
+                done.push((task, trial));
+            }
         }
         done.sort_by_key(|(task, _)| task.index);
         self.confirm_doubts(&mut done, &progress);
         progress.finish();
 
+        let untried = planned.into_iter().map(|task| (task.index, judge_unfinished(task)));
         let tried = done.into_iter().map(|(task, trial)| (task.index, judge(task, trial)));
         let skipped = plan.skipped.into_iter().map(|it| (it.task.index, judge_skipped(it)));
-        let mut judgements: Vec<_> = tried.chain(skipped).collect();
-        judgements.sort_by_key(|(index, _)| *index);
-        judgements.into_iter().map(|(_, judgement)| judgement).collect()
+        let judgements: BTreeMap<_, _> = untried.chain(tried).chain(skipped).collect();
+        judgements.into_values().collect()
     }
+}
+
+const UNFINISHED: &str = "the run was interrupted first";
+
+fn unfinished() -> Stop {
+    Stop::Skip(UNFINISHED.into())
+}
+
+fn judge_unfinished(task: Task) -> Judgement {
+    judge_skipped(Skipped { task, reason: UNFINISHED.into(), left_out: true })
 }
 
 /// A bound for whatever a check has quoted whole, such as a path or a variable's name.
@@ -72,6 +92,7 @@ fn judge(task: Task, trial: Trial) -> Judgement {
     };
     match trial.result {
         Ok(()) => return judgement,
+        Err(Stop::Skip(reason)) if reason == UNFINISHED => return judge_unfinished(task),
         Err(Stop::Skip(reason)) => {
             return Judgement { verdict: Verdict::Skip, reason: Some(shown(&reason)), ..judgement };
         }
@@ -87,6 +108,7 @@ fn judge(task: Task, trial: Trial) -> Judgement {
             judgement.case = breach.case;
         }
     }
+    judgement.command = trial.evidence.command.as_deref().map(redact);
     judgement.exchange = trial.evidence.transcript.lines();
     judgement.stderr = Some(trial.evidence.stderr).filter(|log| !log.is_empty());
     judgement

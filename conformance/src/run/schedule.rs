@@ -1,11 +1,8 @@
-//! Runs tasks side by side, and shows how far they have got.
+//! Runs tasks side by side.
 
 use std::sync::Mutex;
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
-
-use super::{Runner, Task, Trial};
+use super::{Progress, Runner, Task, Trial};
 use crate::base::headroom::Headroom;
 use crate::base::interrupt::interrupted;
 use crate::base::sync::lock;
@@ -45,6 +42,11 @@ impl Runner<'_> {
         let work = || {
             while let Some(task) = next().filter(|_| !interrupted()) {
                 let mut trial = self.try_once(task, progress);
+                // An interruption cuts every wait short, so what this saw means nothing.
+                if interrupted() {
+                    break;
+                }
+                progress.count(&task.check.id);
                 if workers > 1 && trial.basis() == Some(Basis::Fact) {
                     trial.crowded_by = Headroom::now();
                 }
@@ -61,38 +63,5 @@ impl Runner<'_> {
             work();
         });
         std::mem::take(&mut lock(&queue).done)
-    }
-}
-
-pub struct Progress(ProgressBar);
-
-impl Progress {
-    pub fn start(tasks: usize) -> Self {
-        let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {wide_msg}");
-        let bar = ProgressBar::new(tasks as u64).with_style(style.expect("a valid template"));
-        // indicatif's own ticker panics if it gets no thread.
-        let ticking = bar.clone();
-        let _ = std::thread::Builder::new().spawn(move || {
-            while !ticking.is_finished() && !ticking.is_hidden() {
-                ticking.tick();
-                std::thread::sleep(Duration::from_millis(250));
-            }
-        });
-        Self(bar)
-    }
-
-    pub fn add_task(&self) {
-        self.0.inc_length(1);
-    }
-
-    pub fn during<T>(&self, id: &str, work: impl FnOnce() -> T) -> T {
-        self.0.set_message(id.to_owned());
-        let done = work();
-        self.0.inc(1);
-        done
-    }
-
-    pub fn finish(self) {
-        self.0.finish_and_clear();
     }
 }

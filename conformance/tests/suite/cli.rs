@@ -27,6 +27,7 @@ fn bad_usage_names_its_cause() {
         ("run --only cancel --skip cancel", "leaves no check"),
         ("run --only cancel --case 1", "one property"),
         ("run --env NOVALUE", "KEY=VALUE"),
+        ("run --header a:b", "--url"),
         ("run --arg a=[1", "not valid JSON"),
         ("run --time-scale 0", "from 0.1 to 100"),
         ("run --adapter nezah", "nezha, shell"),

@@ -1,12 +1,16 @@
 //! Drives the `shellproof` binary against the reference and the flawed server.
 
+mod baseline;
+mod causes;
 mod cleanup;
 mod cli;
 mod contracts;
 mod controls;
 mod expectations;
 mod harm;
+mod hosts;
 mod inference;
+mod progress;
 mod reports;
 mod shapes;
 mod structure;

@@ -1,0 +1,1 @@
+../../reference/examples/node/server.ts

@@ -1,0 +1,1 @@
+../../reference/examples/python/server.py
