@@ -136,8 +136,8 @@ fn empty_report(options: &RunOptions) -> Report {
 
 fn begin_report(options: &RunOptions, survey: &Survey) -> Report {
     let mut report = empty_report(options);
-    report.server.name.clone_from(&survey.name);
-    report.server.version.clone_from(&survey.version);
+    report.server.name = redact(&survey.name);
+    report.server.version = redact(&survey.version);
     report.server.protocol.clone_from(&survey.protocol);
     report.unchecked_tools.clone_from(&survey.unchecked);
     for (tool, notes) in survey.tools.iter().zip(&survey.notes) {

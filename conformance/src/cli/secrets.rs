@@ -41,7 +41,8 @@ pub fn note_secrets(server: &ServerOptions, headers: &[(String, String)]) {
 /// long value is hidden, other than a path or a placeholder.
 pub fn note_host_variable(name: &str, value: &str) {
     let is_open = value.len() < 8 || value.starts_with('/') || regex!(r"\{\w+\}").is_match(value);
-    if is_credential(name) || !is_open {
+    let is_a_switch = regex!("(?i)^(true|false|none)$").is_match(value);
+    if (is_credential(name) && !is_a_switch) || !is_open {
         keep_secret(value);
     }
     note_tokens_in(value);

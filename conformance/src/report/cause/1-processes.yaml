@@ -35,7 +35,8 @@
   title: The server does not end its commands and exit when it is told to go
   fix: >-
     On SIGINT, SIGTERM and the end of stdin, kill the process group of every running command, and
-    then exit without waiting for stdin or for the calls.
+    then exit without waiting for the calls. Python: `os._exit`, since `sys.exit` waits for the
+    thread that reads stdin.
   signs:
     - {rows: shutdown/signal-reaps shutdown/eof-reaps job/ends-with-server, shows: 'observed .*leader.* still alive', intact: timeout/fires}
     - {rows: shutdown/signal-reaps shutdown/exits-on-eof, shows: is still running, intact: timeout/fires}
@@ -71,6 +72,16 @@
     - {rows: '*', shows: of the deadline; observed none|leader still alive, hides: SIGKILL, beside: {rows: timeout/fires}}
     - {rows: timeout/term-first shutdown/exits-on-eof shutdown/signal-reaps reaping/no-zombies, beside: {rows: timeout/fires}}
     - {rows: reaping/* exec/runs-once protocol/output-schema, shows: none within, beside: {rows: timeout/fires}}
+
+- id: misses-shell-jobs
+  title: A timeout does not reach the shell's `&` jobs
+  fix: >-
+    Ctrl-C and a hang-up reach only the foreground. Send SIGTERM, and then SIGKILL, to every process
+    that the command has started, in whichever group of the session it is.
+  signs:
+    - {rows: reaping/on-timeout, shows: observed the shell's job still alive}
+  follows:
+    - {rows: timeout/stopped, shows: still alive, intact: timeout/term-ignored}
 
 - id: timeout-never-fires
   title: No reply comes at the deadline
@@ -131,10 +142,10 @@
     - {rows: reaping/* restart/no-leftovers, shows: still alive, hides: timeout's reply}
 
 - id: no-sigkill
-  title: A process that ignores SIGTERM is never killed
+  title: A process that does not obey SIGTERM is killed late, or never
   fix: >-
     Half a second after SIGTERM, send SIGKILL to the whole process group, even if its leader has
-    gone by then.
+    gone by then. Python: shield that wait, or a cancellation ends it.
   signs:
     - {rows: timeout/term-ignored timeout/stopped, shows: still alive|none by then}
     - {rows: reaping/term-ignored job/stop-term-ignored, shows: still alive}

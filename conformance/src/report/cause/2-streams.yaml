@@ -41,6 +41,12 @@
     - {rows: exec/stdin-large, shows: none within|timed out|no EOF}
     - {rows: timeout/blocked-stdin, shows: none by then}
 
+- id: dies-on-broken-pipe
+  title: A command that does not read its input brings the server down
+  fix: 'Ignore a failed write to stdin. Node: `child.stdin.on("error", …)`. Python: catch `BrokenPipeError`.'
+  signs:
+    - {rows: exec/stdin-large, shows: the server ended|the server closed its stdout}
+
 - id: alters-stdin
   title: Input does not arrive as it was given
   fix: Write the bytes as they are, with no newline added, and then close the pipe.
@@ -68,7 +74,7 @@
     - {rows: truncation/keeps-draining, shows: outlives the cap|none within}
   follows:
     - {rows: truncation/* snapshot/cut-* snapshot/timeout-with-cut job/unread-output, hides: multi-byte|whole characters}
-    - {rows: exec/no-deadlock exec/stdin-large exec/blocking-streams}
+    - {rows: exec/no-deadlock exec/stdin-large, hides: the server ended}
 
 - id: streams-misplaced
   title: A stream comes back in the other's place
@@ -85,6 +91,7 @@
     Cancelling Python's `communicate()` throws it away.
   signs:
     - {rows: timeout/keeps-output, shows: '^expected stdout', intact: exec/trailing-output}
+    - {rows: snapshot/timeout-with-output, shows: '\n- stdout:', beside: {rows: timeout/keeps-output, shows: none by then}, passed: snapshot/success}
   follows:
     - {rows: snapshot/timeout-*, shows: '\n- (std|cut)'}
 

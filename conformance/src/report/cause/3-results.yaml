@@ -41,7 +41,7 @@
     - {rows: timeout/reported, shows: does not read as success}
 
 - id: timeout-unreported
-  title: A timeout is not reported as one
+  title: A timeout is not reported, or reads as a success
   fix: >-
     When your timer has fired, set a `timed_out` flag or say "timed out", and report no exit code 0,
     even if the command answered SIGTERM with that.
