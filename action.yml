@@ -26,22 +26,27 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: source
+    - id: download
       shell: bash
-      run: |
-        cd "$GITHUB_ACTION_PATH"
-        hash=$(find Cargo.* conformance reference/common reference/server fixtures -type f -exec shasum {} + | sort | shasum)
-        echo "hash=${hash%% *}" >>"$GITHUB_OUTPUT"
+      env:
+        SHELLPROOF_REPOSITORY: ${{ github.action_repository }}
+      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" download
     - id: cache
-      uses: actions/cache@v4
+      if: steps.download.outputs.cache-key
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/shellproof
-        key: shellproof-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.hash }}
-    - if: steps.cache.outputs.cache-hit != 'true'
+        key: ${{ steps.download.outputs.cache-key }}
+    - id: build
+      if: steps.download.outputs.cache-key && steps.cache.outputs.cache-hit != 'true'
       shell: bash
-      run: |
-        cd "$GITHUB_ACTION_PATH"
-        cargo install --locked --path conformance --root "$RUNNER_TEMP/shellproof" --target-dir "$RUNNER_TEMP/shellproof-build"
+      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" build
+    # Before the run, so that the build is kept when the run fails too.
+    - if: steps.build.outcome == 'success'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/shellproof
+        key: ${{ steps.download.outputs.cache-key }}
     - id: run
       shell: bash
       working-directory: ${{ inputs.working-directory }}
@@ -49,14 +54,4 @@ runs:
         SHELLPROOF_SERVER: ${{ inputs.server }}
         SHELLPROOF_OPTIONS: ${{ inputs.options }}
         SHELLPROOF_EXPECTED: ${{ inputs.expected-failures }}
-      run: |
-        reports=$(mktemp -d "$RUNNER_TEMP/shellproof-reports.XXXXXX")
-        printf 'json=%s\njunit=%s\n' "$reports/report.json" "$reports/junit.xml" >>"$GITHUB_OUTPUT"
-        eval "options=($SHELLPROOF_OPTIONS)"
-        eval "server=($SHELLPROOF_SERVER)"
-        if [ -n "$SHELLPROOF_EXPECTED" ]; then options+=(--expected-failures "$SHELLPROOF_EXPECTED"); fi
-        status=0
-        "$RUNNER_TEMP/shellproof/bin/shellproof" run --json "$reports/report.json" --junit "$reports/junit.xml" \
-          --markdown "$reports/summary.md" "${options[@]}" -- "${server[@]}" || status=$?
-        if [ -e "$reports/summary.md" ]; then cat "$reports/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
-        exit "$status"
+      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" run
