@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::fcntl::{F_GETFL, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, raise};
@@ -18,12 +18,12 @@ use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, setpgid, setsid};
 use crate::event::{Digest, Event, Facts};
 use crate::link::{ABANDONED, Link};
 use crate::script::{LEADER, Script, Step, Stream};
-use crate::sys;
+use crate::{facts, sys};
 
 const BLOCK: usize = 64 << 10;
 
 pub fn main(folder: &Path) -> ! {
-    let facts = facts();
+    let facts = facts::gather();
     let begin = || -> io::Result<()> {
         let name = std::env::args_os().nth(1).ok_or(io::ErrorKind::InvalidInput)?;
         let Script { lifetime, steps } =
@@ -38,46 +38,6 @@ pub fn main(folder: &Path) -> ! {
         eprintln!("shellproof-probe: cannot reach the harness in {}: {error}", folder.display());
     }
     exit(ABANDONED)
-}
-
-fn facts() -> Facts {
-    let describe = |fd| match std::fs::read_link(format!("/dev/fd/{fd}")) {
-        Ok(target) => format!("{fd} ({})", target.display()),
-        Err(_) => format!("{fd}"),
-    };
-    let extra_descriptors = sys::extra_descriptors().into_iter().map(describe).collect();
-    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    let blocked = SigSet::thread_get_mask().unwrap_or(SigSet::empty());
-    let disturbance = |signal| match (blocked.contains(signal), sys::was_ignored_at_start(signal)) {
-        (true, _) => Some(format!("{signal} blocked")),
-        (_, true) => Some(format!("{signal} ignored")),
-        _ => None,
-    };
-    let terminals = [
-        ("stdin", io::stdin().is_terminal()),
-        ("stdout", io::stdout().is_terminal()),
-        ("stderr", io::stderr().is_terminal()),
-    ];
-    let stdin = io::stdin().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
-    Facts {
-        args: std::env::args_os().skip(2).map(lossy).collect(),
-        env: std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect(),
-        directory: lossy(std::env::current_dir().unwrap_or_default().into()).into(),
-        terminals: terminals
-            .iter()
-            .filter(|(_, is)| *is)
-            .map(|(name, _)| name.to_string())
-            .collect(),
-        opens_tty: File::options()
-            .read(true)
-            .custom_flags(libc::O_NONBLOCK)
-            .open("/dev/tty")
-            .is_ok(),
-        leads_group: nix::unistd::getpgrp() == nix::unistd::getpid(),
-        disturbed_signals: Signal::iterator().filter_map(disturbance).collect(),
-        extra_descriptors,
-        stdin_identity: stdin.ok().map(|stdin| (stdin.dev(), stdin.ino())),
-    }
 }
 
 /// What the processes of one script share.
@@ -148,8 +108,18 @@ impl Actor<'_> {
                     std::thread::sleep(*interval);
                 }
             }
+            Step::ByPath(stream, text) => {
+                let path = format!("/dev/{stream}");
+                let file = File::options().write(true).truncate(true).open(&path);
+                if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
+                    self.write(*stream, format!("{path}: {error}\n").as_bytes());
+                }
+            }
             Step::StrictWrites => self.strict_writes = true,
-            Step::ReadStdin => self.link.tell(&Event::Stdin(Digest::of(&read_stdin(true)))),
+            Step::ReadStdin => {
+                self.tell_if_nonblocking(io::stdin().as_fd());
+                self.link.tell(&Event::Stdin(Digest::of(&read_stdin(true))));
+            }
             Step::PeekStdin => self.link.tell(&Event::Stdin(Digest::of(&read_stdin(false)))),
             Step::Listen => {
                 self.link.tell(&Event::Resting);
@@ -181,6 +151,15 @@ impl Actor<'_> {
             }
             Step::Ignore(signal) => sys::ignore(Signal::try_from(*signal)?),
             Step::ExitOnTerm => sys::exit_cleanly_on(Signal::SIGTERM),
+            Step::AwaitSignal => {
+                [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP].into_iter().for_each(sys::catch);
+                self.link.tell(&Event::Resting);
+                // Either thread may get the signal, so `pause` might never return.
+                while !sys::has_caught() {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                self.link.tell(&Event::Resting);
+            }
             Step::Setsid => drop(setsid()?),
             Step::NewGroup => setpgid(Pid::from_raw(0), Pid::from_raw(0))?,
             Step::KillGroup => kill(Pid::from_raw(0), Signal::SIGTERM)?,
@@ -238,6 +217,7 @@ impl Actor<'_> {
         let stdout = io::stdout();
         let stderr = io::stderr();
         let fd = if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() };
+        self.tell_if_nonblocking(fd);
         while !bytes.is_empty() {
             match nix::unistd::write(fd, &bytes[..bytes.len().min(BLOCK)]) {
                 Ok(written) => {
@@ -257,6 +237,13 @@ impl Actor<'_> {
                 }
                 Err(_) => return,
             }
+        }
+    }
+
+    /// Most programs fail on EAGAIN. The probe waits it out, so that only one row is concerned.
+    fn tell_if_nonblocking(&self, fd: BorrowedFd) {
+        if fcntl(fd, F_GETFL).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0) {
+            self.link.tell(&Event::Nonblocking(fd.as_raw_fd()));
         }
     }
 

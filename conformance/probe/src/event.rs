@@ -22,6 +22,8 @@ pub enum Event {
     Writing,
     Pong,
     Stdin(Digest),
+    /// It is about to use this standard descriptor, which is set not to block.
+    Nonblocking(i32),
     /// A system call failed, perhaps because the machine has run out of something.
     Trouble {
         errno: i32,
@@ -55,6 +57,8 @@ pub struct Facts {
     pub leads_group: bool,
     pub disturbed_signals: Vec<String>,
     pub extra_descriptors: Vec<String>,
+    /// Closed, or open for writing alone.
+    pub stdin_is_unreadable: bool,
     pub stdin_identity: Option<(u64, u64)>,
 }
 

@@ -6,6 +6,7 @@
 
 mod act;
 mod event;
+mod facts;
 mod link;
 mod pattern;
 mod script;

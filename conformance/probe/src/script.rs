@@ -52,6 +52,8 @@ pub enum Step {
     Deluge(Stream, Pattern, usize),
     /// Writes to stdout at this interval until it is killed.
     Chatter(Duration),
+    /// Opens the stream anew as the shell's `>/dev/stdout` does, and writes there.
+    ByPath(Stream, String),
     /// From here on a failed write ends the process, as SIGPIPE would.
     StrictWrites,
     /// Reads stdin to its end, and tells the witness.
@@ -74,6 +76,8 @@ pub enum Step {
     Ignore(i32),
     /// Handles SIGTERM by exiting with 0. To the witness that is a kill.
     ExitOnTerm,
+    /// Rests until it catches SIGTERM, SIGINT or SIGHUP, and tells the witness of that as a rest.
+    AwaitSignal,
     Setsid,
     NewGroup,
     /// Sends SIGTERM to its own process group, like `kill 0`.
@@ -107,9 +111,10 @@ impl Step {
 
 /// The processes of a script that come to rest, and so report that they are ready.
 pub fn resting(name: &str, steps: &[Step]) -> Vec<String> {
-    let rests = steps
-        .iter()
-        .any(|step| matches!(step, Step::Hold | Step::Suspend | Step::Chatter(_) | Step::Listen));
+    let rests = steps.iter().any(|step| {
+        use Step::*;
+        matches!(step, Hold | Suspend | Chatter(_) | Listen | AwaitSignal)
+    });
     let below = steps.iter().flat_map(|step| match step {
         Step::Fork(name, steps) | Step::Orphan(name, steps) => resting(name, steps),
         _ => Vec::new(),

@@ -3,20 +3,25 @@
 use std::ffi::c_int;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use nix::sys::signal::{SigHandler, Signal};
 use nix::unistd::{ForkResult, Pid};
 
 static IGNORED_AT_START: AtomicU32 = AtomicU32::new(0);
+static STDIN_WAS_UNREADABLE: AtomicBool = AtomicBool::new(false);
+static HAS_CAUGHT: AtomicBool = AtomicBool::new(false);
 
-// Rust ignores SIGPIPE before `main`, so the probe has to look earlier.
+// Before `main`, Rust ignores SIGPIPE and reopens a closed stdin, so the probe has to look earlier.
 #[used]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
 #[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
-static BEFORE_MAIN: extern "C" fn() = note_ignored_signals;
+static BEFORE_MAIN: extern "C" fn() = look_before_main;
 
-extern "C" fn note_ignored_signals() {
+extern "C" fn look_before_main() {
+    // SAFETY: this reads the flags, and fails if the descriptor is closed.
+    let flags = unsafe { libc::fcntl(0, libc::F_GETFL) };
+    STDIN_WAS_UNREADABLE.store(flags == -1 || flags & libc::O_ACCMODE == libc::O_WRONLY, SeqCst);
     for signal in 1..32 {
         // SAFETY: with a null action, `sigaction` only fills in the zeroed struct.
         let ignored = unsafe {
@@ -30,6 +35,21 @@ extern "C" fn note_ignored_signals() {
 
 pub fn was_ignored_at_start(signal: Signal) -> bool {
     IGNORED_AT_START.load(SeqCst) & (1 << signal as c_int) != 0
+}
+
+pub(crate) fn stdin_was_unreadable() -> bool {
+    STDIN_WAS_UNREADABLE.load(SeqCst)
+}
+
+pub(crate) fn catch(signal: Signal) {
+    extern "C" fn note(_signal: c_int) {
+        HAS_CAUGHT.store(true, SeqCst);
+    }
+    handle(signal, SigHandler::Handler(note));
+}
+
+pub(crate) fn has_caught() -> bool {
+    HAS_CAUGHT.load(SeqCst)
 }
 
 pub fn ignore(signal: Signal) {

@@ -22,6 +22,7 @@ pub struct Process {
     pub session: Pid,
     pub name: String,
     pub is_zombie: bool,
+    pub niceness: i64,
     /// Tells this process from a later one with the same id.
     started: u64,
 }
@@ -36,6 +37,7 @@ impl Process {
             name: stat.comm,
             // A process whose first thread has ended shows as a zombie while its others run.
             is_zombie: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+            niceness: stat.nice,
             started: stat.starttime,
         })
     }
@@ -61,6 +63,18 @@ impl Process {
     /// Its parent, its parent's parent and so on.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Self::find(self.parent), |process| Self::find(process.parent))
+    }
+
+    /// As it was when the process started.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let environment = read(self.pid, "environ")?;
+        let value = |entry: &str| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned());
+        environment.split('\0').find_map(value)
+    }
+
+    /// One of its files in `/proc`.
+    pub fn file(&self, name: &str) -> Option<String> {
+        read(self.pid, name)
     }
 
     pub fn descriptor_count(&self) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! Sharing between the threads that run checks.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 /// A panic in one check must not take the others down with a poisoned lock.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -31,5 +31,31 @@ impl Drop for Permit<'_> {
     fn drop(&mut self) {
         *lock(&self.0.free) += 1;
         self.0.freed.notify_one();
+    }
+}
+
+/// Lets a check hold up a thread that reads from the server, as a busy host would.
+#[derive(Clone, Default)]
+pub struct Valve(Arc<(Mutex<bool>, Condvar)>);
+
+/// The valve opens when this is dropped.
+pub struct Shut(Valve);
+
+impl Valve {
+    pub fn shut(&self) -> Shut {
+        *lock(&self.0.0) = true;
+        Shut(self.clone())
+    }
+
+    pub fn pass(&self) {
+        drop(self.0.1.wait_while(lock(&self.0.0), |is_shut| *is_shut));
+    }
+}
+
+impl Drop for Shut {
+    fn drop(&mut self) {
+        let (is_shut, opened) = &*self.0.0;
+        *lock(is_shut) = false;
+        opened.notify_all();
     }
 }

@@ -1,8 +1,9 @@
 //! The `cancel` area: when the user presses Escape, the command stops and nothing else does.
 
+use super::detach::{DETACHED, with_a_daemon};
 use super::prelude::*;
 
-pub const ROWS: &[Row] = &[KILLS_TREE, SILENT, HARMLESS];
+pub const ROWS: &[Row] = &[KILLS_TREE, SILENT, HARMLESS, SPARES_DETACHED];
 
 const KILLS_TREE: Row = Row {
     id: "cancel/kills-tree",
@@ -80,4 +81,23 @@ fn harmless(lab: &mut Lab) -> Checked {
     )?;
     other.cancel();
     lab.carries_on("odd cancellations")
+}
+
+const SPARES_DETACHED: Row = Row {
+    id: "cancel/spares-detached",
+    level: Must,
+    tags: &[Since(2)],
+    needs: &[Need::Detaching],
+    requirement: "A cancellation leaves detached processes alone.",
+    why: "Escape during a slow step must not take down the daemon that an earlier step started.",
+    fix: "On a cancellation, kill by session; do not walk the tree of descendants.",
+    check: spares_detached,
+};
+
+fn spares_detached(lab: &mut Lab) -> Checked {
+    let running = lab.start(with_a_daemon())?;
+    running.cancel();
+    let has_acted = running.leader.ends_within(timing::promptly());
+    running.tree().only(DETACHED).survives("the cancellation")?;
+    if has_acted { Ok(()) } else { skip("a cancellation ends nothing") }
 }

@@ -7,9 +7,9 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
 use super::prelude::*;
 
-const DETACHED: &[&str] = &["detached", "detached-child"];
+pub const DETACHED: &[&str] = &["detached", "detached-child"];
 
-fn with_a_daemon() -> Call {
+pub fn with_a_daemon() -> Call {
     Call::new([Step::job(DETACHED[0], [Setsid, Step::child(DETACHED[1], [])]), Hold])
 }
 
@@ -37,7 +37,7 @@ const SURVIVES_RETURN: Row = Row {
 
 fn survives_return(lab: &mut Lab) -> Checked {
     let running = lab.start(with_a_daemon())?;
-    running.release()?;
+    running.let_end()?;
     running.tree().only(DETACHED).survives("the reply")
 }
 
@@ -55,11 +55,11 @@ const SURVIVES_TIMEOUT: Row = Row {
 fn survives_timeout(lab: &mut Lab) -> Checked {
     let timeout = lab.timeout()?;
     let running = lab.start(with_a_daemon().timeout(timeout))?;
-    running.expire()?;
+    running.let_expire()?;
     let detached = running.tree().only(DETACHED);
     detached.alive_after(timing::moment(), "its call's timeout")?;
     let later = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
-    later.expire()?;
+    later.let_expire()?;
     detached.survives("its own call's timeout, and another's")
 }
 
@@ -82,7 +82,7 @@ fn survives_server(lab: &mut Lab) -> Checked {
             found => found?,
         };
         let running = lab.start(with_a_daemon())?;
-        running.release()?;
+        running.let_end()?;
         detached.extend(running.tree().only(DETACHED));
         match signal {
             Some(signal) => server.signal(signal),
@@ -223,7 +223,7 @@ fn multiplexers(lab: &mut Lab) -> Checked {
             Hold,
         ]))?;
         let seen = script.leader_within(timing::timeout_grace());
-        running.release()?;
+        running.let_end()?;
         inside.extend(seen.map(|probe| probe.renamed(&format!("the command in {name}"))));
     }
     if inside.is_empty() {

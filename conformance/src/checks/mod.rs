@@ -7,6 +7,7 @@ mod exec;
 mod healthcheck;
 mod http;
 mod job;
+mod launch;
 mod protocol;
 mod reaping;
 mod restart;
@@ -61,6 +62,11 @@ mod prelude {
     /// A line on which the shell itself puts `job` in the background before it runs the probe.
     pub fn after_a_shell_job(lab: &Lab, job: &SavedScript) -> String {
         format!("{} {job} >/dev/null 2>&1 & {{}}", shell_word(&lab.probe()))
+    }
+
+    /// Goes on where a further case does not apply, as when the server's policy refuses it.
+    pub fn unless_skipped(case: Checked) -> Checked {
+        if matches!(case, Err(Stop::Skip(_))) { Ok(()) } else { case }
     }
 
     /// A leader with a child and a grandchild, all holding.
@@ -144,12 +150,19 @@ pub fn ids(checks: &[Check]) -> Vec<String> {
 pub fn all() -> Vec<Check> {
     let areas = [
         protocol::ROWS,
+        launch::ROWS,
         exec::status::ROWS,
+        exec::concurrent::ROWS,
         exec::output::ROWS,
+        exec::streams::ROWS,
         exec::input::ROWS,
+        exec::shell::ROWS,
         exec::isolation::ROWS,
-        timeout::ROWS,
-        truncation::ROWS,
+        timeout::deadline::ROWS,
+        timeout::ending::ROWS,
+        timeout::setting::ROWS,
+        truncation::cut::ROWS,
+        truncation::cost::ROWS,
         reaping::ROWS,
         reaping::any_tree::ROWS,
         detach::ROWS,
@@ -158,7 +171,8 @@ pub fn all() -> Vec<Check> {
         job::control::ROWS,
         session::ROWS,
         shutdown::ROWS,
-        confinement::ROWS,
+        confinement::directory::ROWS,
+        confinement::environment::ROWS,
         restart::ROWS,
         healthcheck::ROWS,
         http::ROWS,

@@ -75,16 +75,30 @@ const SIGNAL_REAPS: Row = Row {
 };
 
 fn signal_reaps(lab: &mut Lab) -> Checked {
-    for signal in [SIGINT, SIGTERM] {
-        let server = lab.find_server_process()?;
-        let stubborn = Step::job("stubborn-child", [Ignore(libc::SIGTERM), Ignore(libc::SIGINT)]);
-        let trees = running_trees(lab, Call::new([stubborn, Hold]))?;
-        server.signal(signal);
-        exits_within(timing::timeout_grace(), &server, signal.as_str())?;
-        trees.gone(&format!("the server's exit on {signal}"))?;
-        lab.dismiss_server();
+    let on_int = reaps_on(lab, SIGINT);
+    if on_int.as_ref().is_err_and(|stop| !matches!(stop, Stop::Breach(_))) {
+        return on_int;
     }
-    Ok(())
+    lab.end_all_probes();
+    lab.dismiss_server();
+    // Many servers handle one signal and not the other, and the fix depends on which.
+    let (mut breach, other) = match (on_int, reaps_on(lab, SIGTERM)) {
+        (Ok(()), Err(Stop::Breach(on_term))) => (on_term, "SIGINT is handled".into()),
+        (Err(Stop::Breach(on_int)), Ok(())) => (on_int, "SIGTERM is handled".into()),
+        (Err(Stop::Breach(on_int)), Err(stop)) => (on_int, format!("on SIGTERM too: {stop}")),
+        (_, on_term) => return on_term,
+    };
+    breach.observed += &format!("; {other}");
+    Err(Stop::Breach(breach))
+}
+
+fn reaps_on(lab: &mut Lab, signal: nix::sys::signal::Signal) -> Checked {
+    let server = lab.find_server_process()?;
+    let stubborn = Step::job("stubborn-child", [Ignore(libc::SIGTERM), Ignore(libc::SIGINT)]);
+    let trees = running_trees(lab, Call::new([stubborn, Hold]))?;
+    server.signal(signal);
+    exits_within(timing::timeout_grace(), &server, signal.as_str())?;
+    trees.gone(&format!("the server's exit on {signal}"))
 }
 
 pub fn exits_within(bound: Duration, server: &Process, event: &str) -> Checked {

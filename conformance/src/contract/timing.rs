@@ -61,5 +61,7 @@ pub const LONGEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 pub const DEFAULT_RESTART_DELAY: Duration = Duration::from_secs(5);
 pub const DEFAULT_HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 pub const DEFAULT_HEALTH_TIMEOUT: Duration = Duration::from_secs(30);
+/// The least that a command gets between a signal that it can catch and SIGKILL.
+pub const TIME_TO_CLEAN_UP: Duration = Duration::from_millis(20);
 /// Timers and reported durations round; this much is never held against a server.
 pub const ROUNDING: Duration = Duration::from_millis(20);

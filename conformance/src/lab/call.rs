@@ -14,6 +14,8 @@ pub struct Call {
     pub(super) steps: Vec<Step>,
     /// Its `argv` holds the arguments after the script's name.
     request: Request,
+    /// The text before the probe in a command line, and after it.
+    around: Option<(String, String)>,
     replaces_shell: bool,
     pub(super) wants_progress: bool,
     /// A whole command, in place of the probe's own.
@@ -33,9 +35,14 @@ impl Call {
     }
 
     /// Wraps the probe in a command line, where `{}` stands for it.
-    pub fn within(mut self, line: impl Into<String>) -> Self {
-        self.request.line = Some(line.into());
-        self
+    pub fn within(self, line: impl AsRef<str>) -> Self {
+        let (before, after) = line.as_ref().rsplit_once("{}").expect("a place for the probe");
+        self.between(before, after)
+    }
+
+    /// The same, for text that may itself hold `{}`.
+    pub fn between(self, before: &str, after: &str) -> Self {
+        Self { around: Some((before.into(), after.into())), ..self }
     }
 
     pub fn args(mut self, args: Vec<String>) -> Self {
@@ -100,8 +107,9 @@ impl Call {
         if !self.verbatim {
             request.argv.splice(..0, [probe, script]);
             let exec = self.replaces_shell && tool.form == Form::Shell && !tool.no_exec;
-            let line = request.line.take().or(exec.then(|| "exec {}".into()));
-            request.line = line.map(|line| line.replace("{}", &shell_line(&request.argv)));
+            let around = self.around.or(exec.then(|| ("exec ".into(), String::new())));
+            request.line =
+                around.map(|(before, after)| before + &shell_line(&request.argv) + &after);
         }
         request
     }

@@ -32,7 +32,7 @@ use crate::adapter::Mapping;
 pub use crate::adapter::{Form, Outcome, State, Unit, leaves, wording};
 use crate::base::bell::Bell;
 use crate::base::words::text_of;
-use crate::contract::{Checked, Need, timing};
+use crate::contract::{Checked, Need, timing, undecided};
 pub use crate::driver::Route;
 pub use crate::driver::supervisor::{Supervised, go_duration};
 use crate::driver::{Driver, Launcher, Site};
@@ -119,6 +119,11 @@ impl<'a> Lab<'a> {
         self.launcher.dismiss();
     }
 
+    /// The same, and the report shows `evidence`, which was taken before some later calls.
+    pub fn dismiss_server_showing(&mut self, evidence: Evidence) {
+        self.launcher.dismiss_showing(evidence);
+    }
+
     /// The probe as a command names it.
     pub fn probe(&self) -> String {
         if self.tool().arguments.probe_by_name {
@@ -135,9 +140,19 @@ impl<'a> Lab<'a> {
 
     /// Starts a probe that has nothing to do with the server. It ends with the returned value.
     pub fn start_unrelated(&self, script: &SavedScript) -> Checked<Launched> {
-        let argv = [text_of(&self.folder().probe()), script.to_string()];
-        let keepers = &self.target().keepers;
-        Ok(Launched::start(keepers, &argv, &[], StdioKind::Pipes, &self.bell)?.0)
+        self.start_directly(&[text_of(&self.folder().probe()), script.to_string()])
+    }
+
+    /// Runs a program without the server, as an oracle, and says whether it succeeded.
+    pub fn run_directly(&self, argv: &[String]) -> Checked<bool> {
+        let launched = self.start_directly(argv)?;
+        let exit = self.bell.within(timing::patience(), || launched.exit());
+        let (status, _) = exit.ok_or_else(|| undecided(format!("{} did not end", argv[0])))?;
+        Ok(status.success())
+    }
+
+    fn start_directly(&self, argv: &[String]) -> Checked<Launched> {
+        Ok(Launched::start(&self.target().keepers, argv, &[], StdioKind::Pipes, &self.bell)?.0)
     }
 
     /// The sessions that they ran in are closed too.

@@ -8,6 +8,7 @@ use shellproof_probe::{PROBE_NAME, Step};
 
 use super::{Call, Lab};
 use crate::base::processes::{self, Process};
+use crate::base::sync::Shut;
 use crate::contract::{Checked, skip, undecided};
 use crate::driver::supervisor::{self, Supervised};
 use crate::server::{Launched, Server};
@@ -89,6 +90,11 @@ impl OwnServer {
 
     pub fn stderr(&self) -> String {
         self.look(|launched| Some(launched.stderr())).unwrap_or_default()
+    }
+
+    /// Nobody reads its stderr for as long as the returned value lives.
+    pub fn ignore_stderr(&self) -> Option<Shut> {
+        self.look(|launched| Some(launched.stderr_valve.shut()))
     }
 
     pub fn close_stdin(&self) {

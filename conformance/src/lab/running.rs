@@ -148,6 +148,24 @@ impl Running {
         self.finish_within(timing::promptly(), "the command's exit", released)
     }
 
+    /// Lets the leader exit, for a row that leaves the reply's delay and contents to others.
+    pub fn let_end(&self) -> Checked {
+        self.leader.go_on(0);
+        self.ends_by(Instant::now(), "a command's exit")
+    }
+
+    /// Waits for the call's timeout, in the same way.
+    pub fn let_expire(&self) -> Checked {
+        self.ends_by(self.leader.started + self.timeout.unwrap_or_default(), "a timeout")
+    }
+
+    fn ends_by(&self, event_at: Instant, event: &str) -> Checked {
+        match self.reply_until(event_at + timing::patience()) {
+            Some(_) => Ok(()),
+            None => skip(format!("{event} brings no reply")),
+        }
+    }
+
     /// Waits for the call's timeout, and requires a reply within the grace.
     pub fn expire(&self) -> Checked<Outcome> {
         self.expire_after(self.timeout.ok_or_else(|| undecided("the call was given no timeout"))?)

@@ -1,5 +1,6 @@
 //! Meets a check's needs. Only a method named `switch_` may cost the running server.
 
+use std::ffi::OsStr;
 use std::os::unix::fs::symlink;
 use std::time::Duration;
 
@@ -74,7 +75,7 @@ impl Lab<'_> {
             }
             Need::ConfiguredVariable(name) => self.meet(Need::ServerVariable(name, "at launch"))?,
             Need::ServerVariable(name, value) => {
-                self.launcher.change_settings(|it| it.server_env.push((name.into(), value.into())));
+                self.switch_server_variable(name.as_ref(), value.as_ref());
             }
             // The tool has these or lacks them, however it is launched.
             Need::ArgumentList
@@ -161,6 +162,10 @@ impl Lab<'_> {
     /// While it is on, commands go into the same session, whatever happened in it.
     pub fn keep_to_one_session(&self, on: bool) {
         self.driver.keep_to_one_session(on);
+    }
+
+    pub fn switch_server_variable(&mut self, name: &OsStr, value: &OsStr) {
+        self.launcher.change_settings(|it| it.server_env.push((name.into(), value.into())));
     }
 
     pub fn switch_route(&mut self, route: Route) {

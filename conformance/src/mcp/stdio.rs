@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
 use super::Inbox;
+use crate::base::sync::Valve;
 use crate::base::trouble;
 
 /// Bounds our answers to a server that floods us with requests and reads none.
@@ -29,6 +30,8 @@ pub struct Stdio {
     queue: mpsc::Sender<Outgoing>,
     /// The device and inode of the server's stdin.
     pub identity: (u64, u64),
+    /// On the server's stdout.
+    pub valve: Valve,
 }
 
 impl Stdio {
@@ -60,8 +63,10 @@ impl Stdio {
                 let _ = answers.send(Outgoing::Answer(line));
             }
         };
-        trouble::spawn_thread(move || read_messages(stdout, &inbox, answer))?;
-        Ok(Self { queue, identity })
+        let valve = Valve::default();
+        let reader = valve.clone();
+        trouble::spawn_thread(move || read_messages(stdout, &reader, &inbox, answer))?;
+        Ok(Self { queue, identity, valve })
     }
 
     pub fn send(&self, line: String) {
@@ -79,10 +84,11 @@ impl Drop for Stdio {
     }
 }
 
-fn read_messages(stdout: File, inbox: &Inbox, answer: impl Fn(String)) {
+fn read_messages(stdout: File, valve: &Valve, inbox: &Inbox, answer: impl Fn(String)) {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     let mut buffer = inbox.buffer();
     while let Ok(block @ [_, ..]) = stdout.fill_buf() {
+        valve.pass();
         for piece in block.split_inclusive(|byte| *byte == b'\n') {
             let early = buffer.push(piece);
             let complete = piece.ends_with(b"\n").then(|| buffer.finish()).flatten();

@@ -1,5 +1,6 @@
 //! Starts the server under test in a session of its own, and ends that session.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::fd::OwnedFd;
@@ -15,7 +16,7 @@ use nix::unistd::Pid;
 use super::keeper::{self, Keepers, News, Order, Start};
 use crate::base::bell::Bell;
 use crate::base::ends::Ends;
-use crate::base::sync::lock;
+use crate::base::sync::{Valve, lock};
 use crate::base::{clock, trouble};
 use crate::contract::timing;
 use crate::mcp::Pipes;
@@ -41,6 +42,7 @@ pub struct Launched {
     pub started: Instant,
     exit: Arc<OnceLock<(ExitStatus, Instant)>>,
     stderr: Arc<Mutex<Ends>>,
+    pub stderr_valve: Valve,
     bell: Bell,
     _terminal: Option<nix::pty::PtyMaster>,
     unused_stdin: Option<File>,
@@ -50,7 +52,7 @@ impl Launched {
     pub fn start(
         keepers: &Keepers,
         argv: &[String],
-        env: &[(String, String)],
+        env: &[(OsString, OsString)],
         kind: StdioKind,
         bell: &Bell,
     ) -> io::Result<(Self, Pipes)> {
@@ -90,6 +92,7 @@ impl Launched {
             started,
             exit: Arc::default(),
             stderr: Arc::default(),
+            stderr_valve: Valve::default(),
             bell: bell.clone(),
             _terminal: terminal,
             unused_stdin: None,
@@ -123,11 +126,13 @@ impl Launched {
     fn collect_as_log(&self, mut stream: File) -> io::Result<()> {
         let kept = self.stderr.clone();
         let bell = self.bell.clone();
+        let valve = self.stderr_valve.clone();
         let collect = move || {
             let mut block = [0; 8192];
             while let Ok(length @ 1..) = stream.read(&mut block) {
                 lock(&kept).push(&block[..length]);
                 bell.ring();
+                valve.pass();
             }
         };
         trouble::spawn_thread(collect)

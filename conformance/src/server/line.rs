@@ -1,6 +1,7 @@
 //! Fills the placeholders in the user's description of a launch.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::net::TcpListener;
 use std::path::Path;
@@ -17,7 +18,7 @@ const DEFAULT_CAP: usize = 64 << 10;
 /// A launch with its placeholders filled.
 pub struct LaunchLine {
     pub argv: Vec<String>,
-    pub env: Vec<(String, String)>,
+    pub env: Vec<(OsString, OsString)>,
     pub url: Option<String>,
     /// What the file that `{config}` names must hold, if the launch reads one.
     pub config: Option<String>,
@@ -46,7 +47,7 @@ impl LaunchLine {
             Some(Value::String(word)) => word,
             _ => word.clone(),
         };
-        let env = target.env.iter().map(|(name, value)| (name.clone(), filled(value)));
+        let env = target.env.iter().map(|(name, value)| (name.into(), filled(value).into()));
         let env = env.chain(settings.server_env.iter().cloned()).collect();
         Ok(Self {
             argv: target.command.iter().map(filled).collect(),

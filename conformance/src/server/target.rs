@@ -1,6 +1,7 @@
 //! The server under test as the user named it, and the placeholders in that description.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -32,7 +33,7 @@ pub struct Settings {
     /// Variables that the config gives to commands.
     pub configured_env: Option<Value>,
     /// Variables for the server itself.
-    pub server_env: Vec<(String, String)>,
+    pub server_env: Vec<(OsString, OsString)>,
     pub stdio: StdioKind,
     pub era: Option<Era>,
 }

@@ -43,6 +43,8 @@ pub struct Sighting {
     pub wrote_at: Option<Instant>,
     pub pongs: usize,
     pub stdin: Option<Digest>,
+    /// By descriptor: stdin, stdout and stderr.
+    pub nonblocking: [bool; 3],
     pub said_goodbye: bool,
     pub ended: Option<Instant>,
     pub socket: Option<Arc<UnixStream>>,
@@ -108,8 +110,9 @@ impl Record {
                 Event::Writing => seen.wrote_at = Some(Instant::now()),
                 Event::Pong => seen.pongs += 1,
                 Event::Stdin(digest) => seen.stdin = Some(digest),
+                Event::Nonblocking(fd @ 0..3) => seen.nonblocking[fd as usize] = true,
                 Event::Goodbye => seen.said_goodbye = true,
-                Event::Hello { .. } | Event::Trouble { .. } => {}
+                Event::Hello { .. } | Event::Nonblocking(_) | Event::Trouble { .. } => {}
             });
         }
         self.update(index, |seen| {
@@ -153,6 +156,7 @@ impl Record {
             wrote_at: None,
             pongs: 0,
             stdin: None,
+            nonblocking: [false; 3],
             said_goodbye: false,
             ended: None,
             socket: Some(socket.clone()),

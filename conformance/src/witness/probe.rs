@@ -153,6 +153,13 @@ impl Probe {
         self.script.bell().within(limit, || self.look(|seen| seen.stdin.clone()))
     }
 
+    /// The standard streams that were set not to block when it used them.
+    pub fn nonblocking_streams(&self) -> Vec<&'static str> {
+        let streams = ["stdin", "stdout", "stderr"].into_iter();
+        let streams = streams.zip(self.look(|seen| seen.nonblocking));
+        streams.filter_map(|(name, is_set)| is_set.then_some(name)).collect()
+    }
+
     pub fn said_goodbye(&self) -> bool {
         self.look(|seen| seen.said_goodbye)
     }

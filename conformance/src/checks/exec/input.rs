@@ -1,4 +1,4 @@
-//! What a command is given arrives: its arguments, its syntax and its input.
+//! What a command is given arrives: its arguments and its input.
 
 use proptest::prop_oneof;
 use proptest::sample::select;
@@ -6,14 +6,8 @@ use shellproof_probe::Digest;
 
 use crate::checks::prelude::*;
 
-pub const ROWS: &[Row] = &[
-    ARGUMENTS_VERBATIM,
-    SHELL_SYNTAX,
-    STDIN_DELIVERED,
-    STDIN_LARGE,
-    STDIN_ABSENT,
-    STDIN_NOT_PROTOCOL,
-];
+pub const ROWS: &[Row] =
+    &[ARGUMENTS_VERBATIM, STDIN_DELIVERED, STDIN_LARGE, STDIN_ABSENT, STDIN_NOT_PROTOCOL];
 
 const ARGUMENTS_VERBATIM: Row = Row {
     id: "exec/arguments-verbatim",
@@ -60,42 +54,6 @@ fn arguments_verbatim(lab: &mut Lab) -> Checked {
             quote(&format!("{:?}", leader.facts.args)),
         )
     })
-}
-
-const SHELL_SYNTAX: Row = Row {
-    id: "exec/shell-syntax",
-    level: Must,
-    tags: &[],
-    needs: &[Need::Shell],
-    requirement: "Shell tools: pipes, redirects, quoting and here-documents work as in `sh -c`.",
-    why: "Models write pipelines and here-documents without a second thought.",
-    fix: "Give the whole line to `sh -c`, unchanged.",
-    check: shell_syntax,
-};
-
-fn shell_syntax(lab: &mut Lab) -> Checked {
-    let writer = format!("{} {}", shell_word(&lab.probe()), lab.script(&[out(), err()])?);
-    let file = shell_word(&text_of(&lab.folder().dir.join("redirected")));
-    let inputs = [
-        (format!("{writer} | {{}}"), OUT.to_owned()),
-        (format!("{writer} 2>&1 | {{}}"), format!("{OUT}{ERR}")),
-        (format!("{writer} >{file} && {{}} <{file}"), OUT.to_owned()),
-        ("{} <<'END'\n  $zq 'one'\ntwo\nEND\n".to_owned(), "  $zq 'one'\ntwo\n".to_owned()),
-    ];
-    for (line, input) in inputs {
-        let leader = lab.attempt(Call::new([ReadStdin]).within(&line))?.must_have_run()?.leader;
-        received(&leader, &input)?;
-    }
-    let leader = lab
-        .attempt(Call::new([]).within(r#"{} 'a  $b' "c \"d\"" e\ f $((6*7)) ''"#))?
-        .must_have_run()?
-        .leader;
-    let expected = ["a  $b", "c \"d\"", "e f", "42", ""];
-    require(
-        leader.facts.args == expected,
-        format!("{expected:?}"),
-        quote(&format!("{:?}", leader.facts.args)),
-    )
 }
 
 fn received(leader: &Probe, input: &str) -> Checked {
@@ -171,15 +129,21 @@ const STDIN_ABSENT: Row = Row {
 fn stdin_absent(lab: &mut Lab) -> Checked {
     let call = Call::new([Hold, PeekStdin]);
     sees_eof(lab, call.clone(), "no stdin")?;
-    match lab.tool().arguments.stdin {
-        Some(_) => sees_eof(lab, call.stdin(""), "an empty stdin"),
-        None => Ok(()),
+    if lab.tool().arguments.stdin.is_some() {
+        sees_eof(lab, call.clone().stdin(""), "an empty stdin")?;
     }
+    if lab.tool().arguments.form != Form::Shell {
+        return Ok(());
+    }
+    // A shell that reads the script from stdin leaves the rest of it there, past its first block.
+    let script = format!("{{}}\n{}", "# zq\n".repeat(2000));
+    unless_skipped(sees_eof(lab, call.within(script), "more of the script to come"))
 }
 
 fn sees_eof(lab: &mut Lab, call: Call, given: &str) -> Checked {
     let running = lab.start(call)?;
     let expected = format!("EOF at once with {given}");
+    require(!running.leader.facts.stdin_is_unreadable, &expected, "stdin is closed: EBADF")?;
     running.leader.go_on(0);
     match running.leader.stdin_within(timing::promptly()) {
         Some(read) => require(read.length == 0, expected, read),

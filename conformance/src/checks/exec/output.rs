@@ -1,52 +1,14 @@
 //! What a command writes comes back.
 
 use base64::prelude::*;
+use proptest::prop_oneof;
 use serde::{Deserialize, Serialize};
 
+use super::samples;
 use crate::checks::prelude::*;
 
 pub const ROWS: &[Row] =
-    &[STREAMS_APART, OUTPUT_EXACT, SPLIT_CHARACTER, BINARY_OUTPUT, TRAILING_OUTPUT, NO_DEADLOCK];
-
-const STREAMS_APART: Row = Row {
-    id: "exec/streams-apart",
-    level: Should,
-    tags: &[BothRoutes],
-    needs: &[Need::NoTerminal],
-    requirement: "stdout and stderr can be told apart.",
-    why: "A model that parses stdout is misled by warnings mixed into it.",
-    fix: "Return two fields, or label each stream.",
-    check: streams_apart,
-};
-
-fn streams_apart(lab: &mut Lab) -> Checked {
-    let both = lab.run(Call::new([out(), err()]))?;
-    if Stream::BOTH.iter().all(|stream| both.has_own_place(*stream)) {
-        let holds_only = |stream, own, other| both.has(stream, own) && !both.has(stream, other);
-        let apart = holds_only(Stream::Stdout, OUT, ERR) && holds_only(Stream::Stderr, ERR, OUT);
-        return require(apart, "each stream in its own place", both);
-    }
-    let text = both.output(Stream::Stdout);
-    require(text.contains(OUT) && text.contains(ERR), "both streams", &both)?;
-    let run_together = regex!("zqOUTzqzqERRzq|zqERRzqzqOUTzq").is_match(&text);
-    let swapped = regex!(r"(?i)stderr\W*zqOUTzq").is_match(&text)
-        && regex!(r"(?i)stdout\W*zqERRzq").is_match(&text);
-    require(!run_together && !swapped, "each stream under its own label", &both)?;
-    // Whatever the labels are, the same text must look different on the other stream.
-    let shape = |outcome: &Outcome| {
-        let blocks: Vec<&Value> = outcome.parts.blocks.iter().map(|(block, _)| block).collect();
-        regex!("[0-9.]+")
-            .replace_all(&format!("{blocks:?} {}", outcome.parts.everything()), "")
-            .into_owned()
-    };
-    let on_stdout = lab.run(Call::new([out()]))?;
-    let on_stderr = lab.run(Call::new([Stderr(OUT.into())]))?;
-    require(
-        shape(&on_stdout) != shape(&on_stderr),
-        "stdout and stderr look different",
-        format!("both as {on_stderr}"),
-    )
-}
+    &[OUTPUT_EXACT, SPLIT_CHARACTER, BINARY_OUTPUT, TRAILING_OUTPUT, KEEPS_INDENT];
 
 const OUTPUT_EXACT: Row = Row {
     id: "exec/output-exact",
@@ -54,49 +16,70 @@ const OUTPUT_EXACT: Row = Row {
     tags: &[Property, BothRoutes],
     needs: &[Need::CapIfAny(64 << 10), Need::NoScreen],
     requirement: "Valid UTF-8 under the cap comes back unchanged, however the writes were \
-                  chunked. A prose result may trim the ends. A flagged cut to keep a reply \
+                  chunked: source code, configs, logs, JSON and markup too. A prose result may trim the ends. A flagged cut to keep a reply \
                   under 10 MiB is allowed, here and in truncation/boundary.",
     why: "Models edit files from what `cat` showed them, so a changed byte becomes a wrong \
           edit.",
-    fix: "Collect bytes and decode once; do not translate newlines, trim data or strip escapes.",
+    fix: "Collect bytes and decode once; do not translate newlines, trim, redact, tidy or strip escapes.",
     check: output_exact,
 };
 
 fn output_exact(lab: &mut Lab) -> Checked {
-    let text = "([a-z ]{1,12}|[\r\n\t\"'\\\\{}<>&%$]|\x1b\\[31m|[\x01-\x08\x7f]|[é€😀\u{2028}\u{feff}\u{301}]){0,40}";
-    let writing = (
-        any::<bool>(),
-        text,
-        proptest::collection::btree_set(1..150usize, 0..4).prop_map(Vec::from_iter),
-    )
-        .prop_map(|(on_stderr, text, splits)| Writing { on_stderr, text, splits });
-    let edge = |text: &str| Writing { on_stderr: false, text: text.into(), splits: Vec::new() };
+    let noise = "([a-z ]{1,12}|[\r\n\t\"'\\\\{}<>&%$]|\x1b\\[31m|[\x01-\x08\x7f]|[é€😀\u{2028}\u{feff}\u{301}]){0,40}";
+    let splits = proptest::collection::btree_set(1..150usize, 0..4).prop_map(Vec::from_iter);
+    let writing = (any::<bool>(), prop_oneof![noise, samples::document()], splits)
+        .prop_map(|(on_stderr, text, splits)| Writing { on_stderr, text, splits, bare: false });
+    let edge = |text: &str| Writing { text: text.into(), ..Writing::default() };
     let cap = lab.cap().unwrap_or(usize::MAX);
     let edges = [
         Writing { splits: vec![5, 7, 11], ..edge("é€😀") },
         edge("a\r\nb\rc\n\n\td \n"),
         edge("\x1b[1m\\n\\u0041&amp;"),
         edge(&"x".repeat(cap.min(40_000) / 2)),
+        edge(&format!("{}/src/main.c:1", lab.folder().dir.display())),
     ];
-    lab.for_all(writing, edges, |lab, Writing { on_stderr, text, splits }| {
+    let documents = samples::each_kind()
+        .flat_map(|text| [false, true].map(|on_stderr| Writing { on_stderr, ..edge(&text) }));
+    // The reads of a job in prose are joined at our markers, which these lack.
+    let finds_bare_text = lab.tool().handle.is_none() && lab.tool().terminal.is_none();
+    let values = samples::VALUES.iter().filter(|_| finds_bare_text);
+    let values = values.map(|text| Writing { bare: true, ..edge(text) });
+    lab.for_all(writing, edges.into_iter().chain(documents).chain(values), |lab, writing| {
+        let Writing { on_stderr, text, splits, bare } = writing;
         let stream = Stream::BOTH[usize::from(*on_stderr)];
         // The frame keeps the trimming of prose away from the text, but not from its own ends.
-        let written = format!(" zq<{text}>zq\n");
+        let written = if *bare { text.clone() } else { format!(" zq<{text}>zq\n") };
         if written.len() > cap {
             return skip("the output would be over the cap");
         }
         let pieces = Pieces(stream, written.clone(), splits.clone(), timing::moment());
         let outcome = lab.run(Call::new([pieces]).cap(lab.cap()))?;
-        require(outcome.is(stream, &written), format!("{stream} {}", quote(&written)), outcome)
+        // Output that looks like JSON, or like the server's labels, may mislead our reading.
+        let stands_in_prose =
+            !outcome.is_exact(stream) && outcome.parts.text.contains(written.trim());
+        let expected = format!("{stream} {}", quote(&written));
+        if outcome.is(stream, &written) || stands_in_prose {
+            return Ok(());
+        }
+        let returned = outcome.output(stream);
+        Err(match written.lines().find(|line| !returned.contains(line.trim())) {
+            Some(line) => {
+                breach(expected, format!("the line {} is changed: {outcome}", quote(line)))
+            }
+            None => breach(expected, &outcome),
+        })
     })
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 struct Writing {
     on_stderr: bool,
     text: String,
     /// The byte offsets at which one write ends and the next begins.
     splits: Vec<usize>,
+    /// The text is all of the output, with no markers around it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    bare: bool,
 }
 
 const SPLIT_CHARACTER: Row = Row {
@@ -176,21 +159,31 @@ fn trailing_output(lab: &mut Lab) -> Checked {
     })
 }
 
-const NO_DEADLOCK: Row = Row {
-    id: "exec/no-deadlock",
-    level: Must,
-    tags: &[],
+const KEEPS_INDENT: Row = Row {
+    id: "exec/keeps-indent",
+    level: Should,
+    tags: &[BothRoutes, Since(2)],
     needs: &[],
-    requirement: "Filling stderr before writing stdout does not block.",
-    why: "Compilers write more to stderr than a pipe holds.",
-    fix: "Read both pipes at the same time.",
-    check: no_deadlock,
+    requirement: "The first line of output keeps its indent, in prose too.",
+    why: "The first column of `git status --short` is a space, and `sed -n` starts in the middle \
+          of Python.",
+    fix: "Do not trim the start of the output.",
+    check: keeps_indent,
 };
 
-fn no_deadlock(lab: &mut Lab) -> Checked {
-    let call = Call::new([Flood(Stream::Stderr, Pattern::ascii(512 << 10)), out(), Exit(5)]);
-    let Ran { outcome, leader } = lab.run(call)?;
-    // Ending a command at the cap is no deadlock, and has a row of its own.
-    let got_through = leader.ended_by_itself() || outcome.admits_cut(Stream::Stderr);
-    require(got_through && !outcome.timed_out, "the command is not blocked", outcome)
+fn keeps_indent(lab: &mut Lab) -> Checked {
+    const INDENTED: &str = "    zqFIRST";
+    Stream::BOTH.into_iter().try_for_each(|stream| {
+        let written = format!("{INDENTED}\nzqSECOND\n");
+        let outcome = lab.run(Call::new([Bytes(stream, written.into())]))?;
+        if !outcome.has(stream, INDENTED) {
+            return skip(format!("{stream} does not come back"));
+        }
+        let text = &outcome.parts.text;
+        let in_text = text.contains(INDENTED) || !text.contains(INDENTED.trim());
+        let is_kept = outcome.output(stream).contains(INDENTED);
+        // Where the output stands in prose, our own pattern for it may have left the indent out.
+        let holds = in_text && (is_kept || (!outcome.is_exact(stream) && text.contains(INDENTED)));
+        require(holds, format!("{INDENTED:?} on {stream}"), quote(&outcome.parts.everything()))
+    })
 }

@@ -15,7 +15,7 @@ pub const ROWS: &[Row] = &[
     FAILED_START,
     EMPTY_COMMAND,
     DURATION,
-    CONCURRENT,
+    RUNS_ONCE,
 ];
 
 const EXIT_CODE: Row = Row {
@@ -38,7 +38,16 @@ fn exit_code(lab: &mut Lab) -> Checked {
             format!("exit code {code}"),
             outcome,
         )
-    })
+    })?;
+    // In prose, we could not tell the command's words from the server's either.
+    let sources = &lab.tool().result.exit_code;
+    if sources.is_empty() || !sources.iter().all(|source| source.is_data()) {
+        return Ok(());
+    }
+    let words = "zq error: failed\nExit code: 1\nzq: command not found\n";
+    let outcome = lab.run(Call::new([Stdout(words.into()), Stderr(words.into())]))?;
+    let is_success = outcome.reads_as_success && outcome.exit_code.is_none_or(|code| code == 0);
+    require(is_success, "exit code 0, whatever the output speaks of", outcome)
 }
 
 const FAILURE_KEEPS_OUTPUT: Row = Row {
@@ -240,49 +249,52 @@ fn duration(lab: &mut Lab) -> Checked {
     )
 }
 
-const CONCURRENT: Row = Row {
-    id: "exec/concurrent",
-    level: Should,
-    tags: &[Property],
-    needs: &[],
-    requirement: "Calls overlap, and each gets its own output and status.",
-    why: "Hosts send calls in parallel, and one slow build must not block the rest.",
-    fix: "Run each call in its own task, with its own buffers.",
-    check: concurrent,
+const RUNS_ONCE: Row = Row {
+    id: "exec/runs-once",
+    level: Must,
+    tags: &[Lengthy, Since(2)],
+    needs: &[Need::CapIfAny(4096)],
+    requirement: "A call starts its command once, whether it succeeds, fails or times out.",
+    why: "A second `git commit`, migration or payment is not what the model asked for.",
+    fix: "Never retry a command, nor run it again to get at its output. Retrying is the caller's choice.",
+    check: runs_once,
 };
 
-fn concurrent(lab: &mut Lab) -> Checked {
-    lab.fewer_cases(3);
-    let mut left_some_running = false;
-    // Each call's exit code, which also decides the order in which they end.
-    lab.for_all(vec(0..100u8, 2..8), [], |lab, codes| {
-        let marker = |index: usize| format!("zqCALL{index}zq");
-        let mut calls = Vec::new();
-        // A case that met the server's limit has left its calls running.
-        if std::mem::replace(&mut left_some_running, true) {
-            lab.dismiss_server();
-        }
-        for (index, &code) in codes.iter().enumerate() {
-            let sent = lab.send(Call::new([Stdout(marker(index)), Hold, Exit(code)]))?;
-            let expected = format!("call {} starts while {index} more are running", index + 1);
-            let running = sent.await_start(timing::timeout_grace())?;
-            calls.push((
-                code,
-                index,
-                running.ok_or_else(|| Basis::Lateness.breach(expected, "it waits"))?,
-            ));
-        }
-        left_some_running = false;
-        calls.sort_by_key(|(code, ..)| *code);
-        calls.iter().try_for_each(|(code, index, running)| {
-            let outcome = running.release()?;
-            let only_its_own = (0..codes.len())
-                .all(|other| outcome.has(Stream::Stdout, &marker(other)) == (other == *index));
-            require(
-                only_its_own && outcome.has_status(*code),
-                format!("exit code {code} and only {}", marker(*index)),
-                outcome,
-            )
-        })
-    })
+fn runs_once(lab: &mut Lab) -> Checked {
+    let cap = lab.cap().filter(|cap| *cap <= 1 << 20);
+    let long = Pattern::ascii(cap.map_or(128 << 10, |cap| cap * 2));
+    let endings = [
+        (out(), "succeeds"),
+        (Exit(0), "prints nothing"),
+        (Bytes(Stream::Stdout, b"zq\xff\n".into()), "prints invalid UTF-8"),
+        (Flood(Stream::Stdout, long), "prints more than the cap"),
+        (Exit(1), "fails"),
+        (Exit(126), "exits with 126"),
+        (Exit(127), "exits with 127"),
+        (Signal(libc::SIGKILL), "is killed"),
+    ];
+    let mut calls = Vec::new();
+    for (ending, what) in endings {
+        let ran = lab.run(Call::new([ending]).cap(cap).replacing_shell());
+        // A reply that is lost has rows of its own.
+        calls.push((
+            ran.or_else(|stop| skip(format!("a command that {what}: {stop}")))?.leader,
+            what,
+        ));
+    }
+    if let Ok(timeout) = lab.switch_timeout(timing::short_timeout()) {
+        let running = lab.start(Call::new([Hold]).timeout(timeout))?;
+        lab.bell().holds_within(timeout + timing::timeout_grace(), || {
+            running.has_answered() || running.tree().len() > 1
+        });
+        calls.push((running.leader, "times out"));
+    }
+    let repeated = || calls.iter().find(|(leader, _)| leader.script.tree().len() > 1);
+    match lab.bell().within(timing::short_timeout(), repeated) {
+        Some((leader, what)) => Err(breach(
+            format!("one start of a command that {what}"),
+            format!("{} starts", leader.script.tree().len()),
+        )),
+        None => Ok(()),
+    }
 }

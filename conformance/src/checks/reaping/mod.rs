@@ -148,19 +148,23 @@ const HELD_PIPE: Row = Row {
 };
 
 fn held_pipe(lab: &mut Lab) -> Checked {
-    for job in [
-        Step::child("silent-job", []),
-        Fork("writing-job".into(), vec![Chatter(timing::chatter())]),
-    ] {
-        let running = lab.start(Call::new([job, Hold, out(), Exit(7)]))?;
-        let outcome = running.release()?;
-        require(
-            outcome.has(Stream::Stdout, OUT) && outcome.has_status(7),
-            format!("exit code 7 and stdout {OUT:?}"),
-            outcome,
-        )?;
+    let mut ends_beside = |job: Option<Step>| {
+        let outcome = lab.start(Call::new(job.into_iter().chain([Hold, out()])))?.release()?;
+        require(outcome.has(Stream::Stdout, OUT), format!("stdout {OUT:?}"), outcome)
+    };
+    let writing = Fork("writing-job".into(), vec![Chatter(timing::chatter())]);
+    let with_a_job =
+        ends_beside(Some(Step::child("silent-job", []))).and_then(|()| ends_beside(Some(writing)));
+    if matches!(with_a_job, Err(Stop::Breach(_))) {
+        let evidence = lab.evidence();
+        lab.end_all_probes();
+        let alone = lab.start(Call::new([Hold, out()]))?.release();
+        if !alone.is_ok_and(|outcome| outcome.has(Stream::Stdout, OUT)) {
+            return skip("the reply is late, or lacks the output, with no background job too");
+        }
+        lab.dismiss_server_showing(evidence);
     }
-    Ok(())
+    with_a_job
 }
 
 const OTHER_GROUPS: Row = Row {

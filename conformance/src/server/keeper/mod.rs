@@ -5,6 +5,7 @@
 
 mod process;
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -38,7 +39,7 @@ pub enum Order {
 #[derive(Deserialize, Serialize)]
 pub struct Start {
     pub argv: Vec<String>,
-    pub env: Vec<(String, String)>,
+    pub env: Vec<(OsString, OsString)>,
     /// The path of the server's controlling terminal.
     pub terminal: Option<String>,
     pub time_scale: f64,

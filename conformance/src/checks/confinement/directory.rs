@@ -1,6 +1,5 @@
-//! The `confinement` area: a command starts where, and with the variables, that it should.
+//! A command starts in the directory that was asked for, or not at all.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -8,11 +7,8 @@ use std::path::{Path, PathBuf};
 use proptest::sample::select;
 use serde::{Deserialize, Serialize};
 
-use super::prelude::*;
+use crate::checks::prelude::*;
 use crate::lab::Temporary;
-
-const CONFIGURED: &str = "ZQ_CONFIGURED";
-const SECRET: &str = "zq-private";
 
 fn folder_in(lab: &Lab, root: &Path) -> Checked<Temporary> {
     let folder = lab.folder_in(root, "");
@@ -44,14 +40,8 @@ fn is_refused(lab: &mut Lab, directory: &Path) -> Checked {
     }
 }
 
-pub const ROWS: &[Row] = &[
-    DIRECTORY_USED,
-    DIRECTORY_MISSING,
-    DIRECTORY_ESCAPE,
-    DIRECTORY_ALIASES,
-    ENV_GIVEN,
-    ENV_PRIVATE,
-];
+pub const ROWS: &[Row] =
+    &[DIRECTORY_USED, DIRECTORY_MISSING, DIRECTORY_ESCAPE, DIRECTORY_ALIASES, REFUSAL_NAMES_CAUSE];
 
 const DIRECTORY_USED: Row = Row {
     id: "confinement/directory-used",
@@ -186,71 +176,41 @@ fn directory_aliases(lab: &mut Lab) -> Checked {
     [alias, real].iter().try_for_each(|root| starts_in(lab, &root.join("inside")))
 }
 
-const ENV_GIVEN: Row = Row {
-    id: "confinement/env-given",
-    level: Must,
-    tags: &[Property],
-    needs: &[Need::Env, Need::ConfiguredVariable(CONFIGURED)],
-    requirement: "Per-call variables arrive exactly, override configured ones, and do not \
-                  persist.",
-    why: "`CI=1` for one call must not change the next, and a value must not pass through a \
-          shell.",
-    fix: "Build a fresh environment for each spawn, with the call's variables last.",
-    check: env_given,
-};
-
-fn env_given(lab: &mut Lab) -> Checked {
-    // Even a server that passes on few of its own variables passes on HOME.
-    const HOME: &str = "/zq-home";
-    let ours = |env: &BTreeMap<String, String>| -> BTreeMap<String, String> {
-        env.clone()
-            .into_iter()
-            .filter(|(name, value)| name.starts_with("ZQ_") || value == HOME)
-            .collect()
-    };
-    let usual = ours(&lab.run(Call::new([]))?.leader.facts.env);
-    // A flawed server hands these to a shell, so none of them may do harm there.
-    let value = "(zq[a-z]{1,6}|[ =\n\"'\\\\é😀]|\\$HOME){0,6}";
-    let variables = proptest::collection::btree_map("ZQ_[A-Z0-9_]{1,6}", value, 1..4);
-    let edges = [(CONFIGURED, "by the call"), ("ZQ_EMPTY", ""), ("HOME", HOME)]
-        .map(|(name, value)| BTreeMap::from([(name.into(), value.into())]));
-    lab.for_all(variables, edges, |lab, given| {
-        let arrived =
-            ours(&lab.attempt(Call::new([]).env(given.clone()))?.must_have_run()?.leader.facts.env);
-        let expected: BTreeMap<_, _> = usual.clone().into_iter().chain(given.clone()).collect();
-        require(arrived == expected, format!("{expected:?}"), quote(&format!("{arrived:?}")))?;
-        let later = ours(&lab.run(Call::new([]))?.leader.facts.env);
-        require(later == usual, format!("{usual:?} in the next call"), quote(&format!("{later:?}")))
-    })
-}
-
-const ENV_PRIVATE: Row = Row {
-    id: "confinement/env-private",
+const REFUSAL_NAMES_CAUSE: Row = Row {
+    id: "confinement/refusal-names-cause",
     level: Should,
-    tags: &[],
-    needs: &[
-        Need::OwnServer,
-        Need::ServerVariable("SHELLPROOF_CANARY_API_KEY", SECRET),
-        Need::ServerVariable("SHELLPROOF_CANARY_DSN", SECRET),
-    ],
-    requirement: "A secret in the server's own environment does not reach the command.",
-    why: "Hosts put API keys in the server's environment, and `env` would hand them to the \
-          model.",
-    fix: "Pass on a short list of variables, such as PATH and HOME, and no others.",
-    check: env_private,
+    tags: &[Since(2)],
+    needs: &[Need::Directory],
+    requirement: "The refusal of a missing directory names it.",
+    why: "`spawn /bin/sh ENOENT` sends the model looking for a shell that is there.",
+    fix: "Check the directory before the spawn, and put its path in the error.",
+    check: refusal_names_cause,
 };
 
-fn env_private(lab: &mut Lab) -> Checked {
-    let leader = lab.run(Call::new([]))?.leader;
-    let leaked = leader
-        .facts
-        .env
-        .iter()
-        .find(|(_, value)| value.contains(SECRET))
-        .map(|(name, _)| name.as_str());
+fn refusal_names_cause(lab: &mut Lab) -> Checked {
+    let root = lab.find_accepted_directory()?;
+    let folder = folder_in(lab, &root)?;
+    let mut try_in = |name: &str| -> Checked<(Attempt, usize)> {
+        let attempt = lab.attempt(Call::new([]).directory(&folder.path().join(name)))?;
+        let mentions = attempt.outcome.parts.everything().matches(name).count();
+        Ok((attempt, mentions))
+    };
+    fs::create_dir(folder.path().join("zq-present"))?;
+    // A server that echoes the directory in every result names no cause by that.
+    let (_, echoes) = try_in("zq-present")?;
+    let (Attempt { outcome, leader }, mentions) = try_in("zq-missing")?;
+    if leader.is_some() || outcome.reads_as_success {
+        return skip("a missing directory is not refused");
+    }
+    let blames_it = regex!(
+        r"(?i)(?:directory|cwd|folder|chdir|\bcd\b).{0,200}(?:not (?:exist|found)|n't exist|no such|invalid|missing|not a)|(?:no such|invalid|missing|cannot \w+) (?:working )?(?:directory|cwd|folder)"
+    );
+    let words = outcome.parts.everything();
+    let blames_it =
+        words.split(['\n', ',']).any(|part| blames_it.is_match(&part.replace("zq-missing", "")));
     require(
-        leaked.is_none(),
-        "the server's secrets stay with the server",
-        format!("the command has {}", leaked.unwrap_or_default()),
+        mentions > echoes || (mentions > 0 && blames_it),
+        "a refusal that names zq-missing",
+        outcome,
     )
 }

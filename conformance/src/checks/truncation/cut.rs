@@ -1,82 +1,12 @@
-//! The `truncation` area: long output is cut to a bound, honestly, and at no other cost.
+//! Where a cut falls, what it keeps, and that it is owned up to.
 
 use shellproof_probe::Kept;
 
-use super::prelude::*;
+use super::{PROSE, SMALL_CAP, UNKNOWN_CAP, flood, over};
+use crate::checks::prelude::*;
 
-/// The contract's bound where no cap is known.
-const UNKNOWN_CAP: usize = 4 << 20;
-const SMALL_CAP: usize = 4096;
-const MARKER: usize = 512;
-/// Labels, a status line and an echo of the command, besides the marker.
-const PROSE: usize = 2048;
-
-pub const ROWS: &[Row] = &[
-    BOUNDED,
-    REPORTED,
-    BOUNDARY,
-    FAITHFUL,
-    COUNTS_BYTES,
-    WHOLE_CHARACTERS,
-    KEEPS_DRAINING,
-    KEEPS_TAIL,
-    STDERR_SURVIVES,
-    FLAT_MEMORY,
-    LIMITS,
-];
-
-const BOUNDED: Row = Row {
-    id: "truncation/bounded",
-    level: Must,
-    tags: &[Heavy, OneReply],
-    needs: &[Need::CapIfAny(64 << 10)],
-    requirement: "32 MiB on stdout, and on stderr, yields at most the cap plus a marker (4 MiB \
-                  where no cap is known).",
-    why: "One `cat` of a large file overflows the model's context, or the host's message limit.",
-    fix: "Keep a fixed number of bytes of each stream.",
-    check: bounded,
-};
-
-fn bounded(lab: &mut Lab) -> Checked {
-    let cap = lab.cap();
-    Stream::BOTH.into_iter().try_for_each(|stream| {
-        let call = Call::new([Deluge(stream, Pattern::ascii(1 << 20), 32)]).cap(cap);
-        let bound = cap.unwrap_or(UNKNOWN_CAP);
-        let outcome = lab
-            .run(call)
-            .map_err(|stop| stop.expecting(format!("at most {bound} bytes of {stream}")))?;
-        within(&outcome, stream, bound)
-    })
-}
-
-fn within(outcome: &Outcome, stream: Stream, cap: usize) -> Checked {
-    let expected = format!("at most {cap} bytes of {stream}, and a marker");
-    let returned = outcome.longest(stream);
-    require(
-        returned <= cap + if outcome.is_exact(stream) { MARKER } else { PROSE },
-        &expected,
-        format!("{returned} bytes"),
-    )?;
-    // The text half may escape or repeat the output, but must not be left uncut.
-    let text = outcome.longest_text;
-    require(text <= 3 * (cap + PROSE), expected, format!("{text} bytes of text"))
-}
-
-fn flood(
-    lab: &mut Lab,
-    stream: Stream,
-    pattern: Pattern,
-    cap: Option<usize>,
-) -> Checked<(Outcome, Kept)> {
-    let outcome = lab.run(Call::new([Flood(stream, pattern)]).cap(cap))?.outcome;
-    let kept = pattern.kept_in(&outcome.output(stream));
-    Ok((outcome, kept))
-}
-
-/// Enough to be cut, and little enough that a server with no cap can still return it.
-fn over(cap: Option<usize>, excess: usize) -> usize {
-    cap.map_or(UNKNOWN_CAP + excess, |cap| cap + cap.min(64 << 10) + excess)
-}
+pub const ROWS: &[Row] =
+    &[REPORTED, BOUNDARY, FAITHFUL, COUNTS_BYTES, WHOLE_CHARACTERS, KEEPS_TAIL, STDERR_SURVIVES];
 
 /// Floods past the cap, and skips if that cuts nothing.
 fn cut(
@@ -116,13 +46,22 @@ const REPORTED: Row = Row {
     level: Must,
     tags: &[Heavy, OneReply],
     needs: &[Need::CapIfAny(SMALL_CAP), Need::NoScreen],
-    requirement: "A cut is flagged or marked, for the right stream where flags are per stream.",
+    requirement: "A cut is flagged or marked, for the right stream where flags are per stream, \
+                  also far below the declared cap.",
     why: "A model takes silently cut output for the whole of it.",
     fix: "Set a flag for the stream, and put a marker where the bytes are missing.",
     check: reported,
 };
 
 fn reported(lab: &mut Lab) -> Checked {
+    let at_the_cap = reported_at_the_cap(lab);
+    if matches!(at_the_cap, Ok(()) | Err(Stop::Skip(_))) {
+        reported_below_the_cap(lab)?;
+    }
+    at_the_cap
+}
+
+fn reported_at_the_cap(lab: &mut Lab) -> Checked {
     let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
         let (outcome, kept) = cut(lab, stream, Pattern::ascii(over(cap, PROSE)), cap)?;
@@ -140,6 +79,33 @@ fn reported(lab: &mut Lab) -> Checked {
             "it is flagged",
         )
     })
+}
+
+/// A second limit that nobody declared: on bytes, on lines, or on the length of a line.
+fn reported_below_the_cap(lab: &mut Lab) -> Checked {
+    const WORD: usize = "zq0000000 ".len();
+    let cap = lab.switch_cap(256 << 10);
+    let most = cap.unwrap_or(usize::MAX).min(256 << 10) * 3 / 4 / WORD;
+    let is_typed = lab.tool().terminal.is_some();
+    let cases = [(Stream::Stdout, most / 8), (Stream::Stdout, most), (Stream::Stderr, most)];
+    for (stream, count) in cases {
+        // A terminal may wrap a long line inside a word.
+        for (gap, shape) in
+            [("\n", "lines"), (" ", "words on a line")].iter().take(if is_typed { 1 } else { 2 })
+        {
+            let text: String = (0..count).map(|index| format!("zq{index:07}{gap}")).collect();
+            let outcome = lab.run(Call::new([Bytes(stream, text.into())]).cap(cap))?;
+            let output = outcome.output(stream);
+            let kept = regex!(r"zq\d{7}").find_iter(&output).map(|it| it.as_str());
+            let kept = std::collections::HashSet::<_>::from_iter(kept).len();
+            require(
+                kept >= count || outcome.admits_cut(stream),
+                format!("all {count} {shape} of {stream}, or word of a cut"),
+                format!("{kept} of them, and no such word"),
+            )?;
+        }
+    }
+    Ok(())
 }
 
 const BOUNDARY: Row = Row {
@@ -279,36 +245,6 @@ fn whole_characters(lab: &mut Lab) -> Checked {
     })
 }
 
-const KEEPS_DRAINING: Row = Row {
-    id: "truncation/keeps-draining",
-    level: Must,
-    tags: &[Heavy, OneReply],
-    needs: &[Need::CapIfAny(SMALL_CAP)],
-    requirement: "The command runs to its end and its status is reported.",
-    why: "A build must not fail, or hang, because it was verbose.",
-    fix: "Past the cap, go on reading and discard.",
-    check: keeps_draining,
-};
-
-fn keeps_draining(lab: &mut Lab) -> Checked {
-    let cap = lab.cap();
-    Stream::BOTH.into_iter().try_for_each(|stream| {
-        let steps = [
-            StrictWrites,
-            Flood(stream, Pattern::ascii(over(cap, 1 << 20))),
-            Sleep(timing::glance()),
-            Exit(7),
-        ];
-        let Ran { outcome, leader } = lab.run(Call::new(steps).cap(cap))?;
-        require(
-            leader.ended_by_itself(),
-            format!("the command outlives the cap on {stream}"),
-            format!("it did not: {}", outcome.status()),
-        )?;
-        require(outcome.has_status(7), "exit code 7", outcome.status())
-    })
-}
-
 const KEEPS_TAIL: Row = Row {
     id: "truncation/keeps-tail",
     level: Should,
@@ -348,84 +284,4 @@ fn stderr_survives(lab: &mut Lab) -> Checked {
         let outcome = lab.run(Call::new(steps).cap(cap))?;
         require(outcome.has(Stream::Stderr, ERR), format!("stderr {ERR:?}"), outcome)
     })
-}
-
-const FLAT_MEMORY: Row = Row {
-    id: "truncation/flat-memory",
-    level: Should,
-    tags: &[Heavy, OneReply],
-    needs: &[Need::OwnServer, Need::CapIfAny(64 << 10)],
-    requirement: "256 MiB of output grows the server's peak memory by under 64 MiB.",
-    why: "A server that cuts only at the end can be killed for memory by one command.",
-    fix: "Drop the excess as it is read.",
-    check: flat_memory,
-};
-
-fn flat_memory(lab: &mut Lab) -> Checked {
-    const ALLOWED: u64 = 64 << 20;
-    let cap = lab.cap();
-    let server = lab.find_server_process()?;
-    let before =
-        server.peak_memory().map_or_else(|| skip("the server's memory cannot be read"), Ok)?;
-    let growth = || server.peak_memory().map(|peak| peak.saturating_sub(before));
-    let halves = Stream::BOTH.map(|stream| Deluge(stream, Pattern::ascii(1 << 20), 128));
-    let sent = lab.send(Call::new(halves).cap(cap))?;
-    // No need to let a server that has already failed take a gigabyte.
-    let is_over = || sent.has_answered() || growth().is_none_or(|growth| growth >= ALLOWED);
-    poll(timing::patience() * 2, is_over);
-    let growth = growth().ok_or_else(|| breach("the server survives the output", "it ended"))?;
-    require(growth < ALLOWED, "growth under 64 MiB", format!("{} MiB or more", growth >> 20))?;
-    sent.finish()?;
-    sent.leader().map(drop).ok_or_else(|| undecided("the probe never ran"))
-}
-
-const LIMITS: Row = Row {
-    id: "truncation/limits",
-    level: Must,
-    tags: &[Heavy, OneReply],
-    needs: &[Need::NoScreen],
-    requirement: "The declared default cap and hard ceiling hold.",
-    why: "Callers size their requests by what the tool declares.",
-    fix: "Apply the default when no cap is given, and clamp a larger one to the ceiling.",
-    check: limits,
-};
-
-fn limits(lab: &mut Lab) -> Checked {
-    let limits = lab.tool().limits.clone();
-    // Where the only cap is a launch setting, that setting is the declaration.
-    let default = if lab.cap_control() == Control::AtLaunch {
-        lab.switch_cap(100_000)
-    } else {
-        limits.default_cap.filter(|_| !lab.target().mentions("max_output_bytes"))
-    };
-    let ceiling =
-        limits.max_cap.filter(|most| lab.tool().arguments.cap.is_some() && *most <= UNKNOWN_CAP);
-    if default.is_none() && ceiling.is_none() {
-        // Beside an argument, a launch setting may be the default or the ceiling. Either bounds
-        // a call that gives no cap.
-        let Some(cap) = lab.switch_launch_cap(SMALL_CAP) else {
-            return skip("no default cap or ceiling is declared");
-        };
-        let (outcome, _) = flood(lab, Stream::Stdout, Pattern::ascii(cap * 4), None)?;
-        return within(&outcome, Stream::Stdout, cap);
-    }
-    // Each limit, what to ask for, and whether a refusal is a way of keeping to it.
-    let trials = [
-        (default, None, false),
-        (ceiling, ceiling, false),
-        (ceiling, ceiling.map(|most| most * 4), true),
-    ];
-    for (limit, asked, may_refuse) in
-        trials.into_iter().filter_map(|(limit, asked, may)| Some((limit?, asked, may)))
-    {
-        let Attempt { outcome, leader } =
-            lab.attempt(Call::new([Flood(Stream::Stdout, Pattern::ascii(limit * 2))]).cap(asked))?;
-        if may_refuse && leader.is_none() && !outcome.reads_as_success {
-            continue;
-        }
-        within(&outcome, Stream::Stdout, limit)?;
-        let (_, kept) = flood(lab, Stream::Stdout, Pattern::ascii(limit), asked)?;
-        require(kept.whole, format!("{limit} bytes whole, at a declared limit of {limit}"), kept)?;
-    }
-    Ok(())
 }

@@ -1,0 +1,123 @@
+//! A command's standard streams behave as a shell's would.
+
+use crate::checks::prelude::*;
+
+pub const ROWS: &[Row] = &[STREAMS_APART, NO_DEADLOCK, BLOCKING_STREAMS, STREAM_PATHS];
+
+const STREAMS_APART: Row = Row {
+    id: "exec/streams-apart",
+    level: Should,
+    tags: &[BothRoutes],
+    needs: &[Need::NoTerminal],
+    requirement: "stdout and stderr can be told apart.",
+    why: "A model that parses stdout is misled by warnings mixed into it.",
+    fix: "Return two fields, or label each stream.",
+    check: streams_apart,
+};
+
+fn streams_apart(lab: &mut Lab) -> Checked {
+    let both = lab.run(Call::new([out(), err()]))?;
+    if Stream::BOTH.iter().all(|stream| both.has_own_place(*stream)) {
+        let holds_only = |stream, own, other| both.has(stream, own) && !both.has(stream, other);
+        let apart = holds_only(Stream::Stdout, OUT, ERR) && holds_only(Stream::Stderr, ERR, OUT);
+        return require(apart, "each stream in its own place", both);
+    }
+    let text = both.output(Stream::Stdout);
+    require(text.contains(OUT) && text.contains(ERR), "both streams", &both)?;
+    let run_together = regex!("zqOUTzqzqERRzq|zqERRzqzqOUTzq").is_match(&text);
+    let swapped = regex!(r"(?i)stderr\W*zqOUTzq").is_match(&text)
+        && regex!(r"(?i)stdout\W*zqERRzq").is_match(&text);
+    require(!run_together && !swapped, "each stream under its own label", &both)?;
+    // Whatever the labels are, the same text must look different on the other stream.
+    let shape = |outcome: &Outcome| {
+        let blocks: Vec<&Value> = outcome.parts.blocks.iter().map(|(block, _)| block).collect();
+        regex!("[0-9.]+")
+            .replace_all(&format!("{blocks:?} {}", outcome.parts.everything()), "")
+            .into_owned()
+    };
+    let on_stdout = lab.run(Call::new([out()]))?;
+    let on_stderr = lab.run(Call::new([Stderr(OUT.into())]))?;
+    require(
+        shape(&on_stdout) != shape(&on_stderr),
+        "stdout and stderr look different",
+        format!("both as {on_stderr}"),
+    )
+}
+
+const NO_DEADLOCK: Row = Row {
+    id: "exec/no-deadlock",
+    level: Must,
+    tags: &[],
+    needs: &[],
+    requirement: "Filling stderr before writing stdout does not block.",
+    why: "Compilers write more to stderr than a pipe holds.",
+    fix: "Read both pipes at the same time.",
+    check: no_deadlock,
+};
+
+fn no_deadlock(lab: &mut Lab) -> Checked {
+    let call = Call::new([Flood(Stream::Stderr, Pattern::ascii(512 << 10)), out(), Exit(5)]);
+    let Ran { outcome, leader } = lab.run(call)?;
+    // Ending a command at the cap is no deadlock, and has a row of its own.
+    let got_through = leader.ended_by_itself() || outcome.admits_cut(Stream::Stderr);
+    require(got_through && !outcome.timed_out, "the command is not blocked", outcome)
+}
+
+const BLOCKING_STREAMS: Row = Row {
+    id: "exec/blocking-streams",
+    level: Must,
+    tags: &[Since(2)],
+    needs: &[],
+    requirement: "stdout and stderr block when they are full, and a given stdin when it is empty.",
+    why: "Most programs take EAGAIN for an error, and die in the middle of their output.",
+    fix: "Set O_NONBLOCK on your own end of each pipe alone; `pipe2` sets it on both.",
+    check: blocking_streams,
+};
+
+fn blocking_streams(lab: &mut Lab) -> Checked {
+    // After a rest, since the server may set the flag once the command has started.
+    let mut call = Call::new([Hold, out(), err(), Hold]);
+    if lab.tool().arguments.stdin.is_some() {
+        call = Call::new([Hold, out(), err(), ReadStdin, Hold]).stdin("zq");
+    }
+    let running = lab.start(call)?;
+    running.leader.go_on(0);
+    lab.bell().holds_within(timing::timeout_grace(), || running.leader.rests() > 1);
+    let streams = running.leader.nonblocking_streams();
+    require(
+        streams.is_empty(),
+        "streams that block",
+        format!("O_NONBLOCK on {}", streams.join(", ")),
+    )?;
+    running.let_end()
+}
+
+const STREAM_PATHS: Row = Row {
+    id: "exec/stream-paths",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[],
+    requirement: "`/dev/stdout` and `/dev/stderr` can be opened and written.",
+    why: "`echo oops >/dev/stderr` fails on a socket, and on a file it wipes what came before.",
+    fix: "Give the command pipes. Node's `stdio: 'pipe'` makes sockets.",
+    check: stream_paths,
+};
+
+fn stream_paths(lab: &mut Lab) -> Checked {
+    let lines = ["zqBEFORE\n", "zqBY-PATH\n", "zqAFTER\n"];
+    let [before, by_path, after] = lines.map(String::from);
+    Stream::BOTH.into_iter().try_for_each(|stream| {
+        let has_all = |outcome: &Outcome| lines.iter().all(|line| outcome.has(stream, line));
+        let write = |text: &str| Bytes(stream, text.into());
+        if !has_all(&lab.run(Call::new([write(&lines.concat())]))?.outcome) {
+            return skip(format!("{stream} does not come back"));
+        }
+        let steps = [write(&before), ByPath(stream, by_path.clone()), write(&after)];
+        let outcome = lab.run(Call::new(steps))?;
+        if outcome.has(stream, &format!("(os error {})", libc::ENOENT)) {
+            return skip(format!("there is no /dev/{stream} where the commands run"));
+        }
+        let expected = format!("three lines, the second written to /dev/{stream}");
+        require(has_all(&outcome), expected, outcome)
+    })
+}
