@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, getpid};
 use procfs_core::FromRead;
-use procfs_core::process::{Stat, Status};
+use procfs_core::process::{Schedstat, Stat, Status};
 
 use super::{clock, trouble};
 
@@ -80,6 +80,19 @@ impl Process {
     pub fn descriptor_count(&self) -> Option<usize> {
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid));
         descriptors.inspect_err(trouble::consider).ok().map(Iterator::count)
+    }
+
+    /// How long its threads have run or queued to run. Time run alone would depend on the load.
+    pub fn demand(&self) -> Option<Duration> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).ok()?.flatten();
+        let of_thread = |thread: fs::DirEntry| {
+            parse::<Schedstat>(
+                self.pid,
+                &format!("task/{}/schedstat", thread.file_name().display()),
+            )
+        };
+        let times = threads.filter_map(of_thread).map(|it| it.sum_exec_runtime + it.run_delay);
+        times.reduce(u64::saturating_add).map(Duration::from_nanos)
     }
 
     pub fn peak_memory(&self) -> Option<u64> {

@@ -123,10 +123,12 @@ const KILL_REAPS: Row = Row {
 
 fn kill_reaps(lab: &mut Lab) -> Checked {
     let server = lab.find_server_process()?;
-    let running = lab.start(Call::new(family()))?;
+    let [child, hold] = family();
+    let trees =
+        running_trees(lab, Call::new([child, Step::job("job-in-own-group", [NewGroup]), hold]))?;
     // No server can cover the instant in which it is still noting the spawn, so let that pass.
     let open = lab.server()?;
     open.reply(open.client().request("tools/list", json!({})), Instant::now() + timing::promptly());
     server.signal(SIGKILL);
-    running.tree().gone("the server's SIGKILL")
+    trees.gone("the server's SIGKILL")
 }

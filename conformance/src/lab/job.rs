@@ -1,13 +1,16 @@
 //! A command that is known by its handle, and the questions that can be asked with that.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use regex::Regex;
 use serde_json::Value;
 use shellproof_probe::Step;
 
 use super::{Call, Lab, Route, Running};
 use crate::adapter::{Handle, Operation, Outcome, Parts, Variables, plain};
 use crate::base::processes::Process;
+use crate::base::regex;
 use crate::contract::{Checked, breach, skip, undecided};
 use crate::mcp::Ticket;
 use crate::witness::Probe;
@@ -18,6 +21,7 @@ const NO_SUCH_NUMBER: u32 = 2_000_000_011;
 pub struct Job {
     running: Running,
     handle: Handle,
+    tools: Arc<[Value]>,
 }
 
 impl Lab<'_> {
@@ -30,7 +34,7 @@ impl Lab<'_> {
             running.tree().go_on();
             return Err(breach("a handle to the running command", running.finish()?));
         }
-        Ok(Job { running, handle })
+        Ok(Job { running, handle, tools: self.tool().siblings.clone() })
     }
 
     /// Starts a job that tells the witness what it reads.
@@ -76,11 +80,45 @@ impl Job {
         self.pending.request_wait(wait, length)
     }
 
+    /// A wait that is to end when the job has written `text`.
+    pub fn begin_wait_for(&self, text: &str, length: Duration) -> Checked<Ticket> {
+        let names =
+            regex!("(?i)^(?:until|wait_?(?:for|until)|expect)(?:_?(?:text|pattern|regex))?$");
+        let wait = self.with_argument(self.handle.wait.as_ref(), names, text.into());
+        let Some(wait) = wait else { return skip("no wait takes a text to wait for") };
+        self.pending.request_wait(&wait, length)
+    }
+
+    /// Sends `line` and a newline, and closes stdin.
+    pub fn feed_the_last(&self, line: &str) -> Checked<Parts> {
+        let names = regex!("(?i)^(?:(?:send_?)?eof|(?:close|end)_?(?:stdin|input))$");
+        let input = self.with_argument(self.handle.input.as_ref(), names, true.into());
+        let Some(input) = input else { return skip("no argument closes a job's stdin") };
+        self.pending.ask(&input, &input_variables(line))
+    }
+
+    /// With `value` for the argument that has one of `names`, if its tool takes such a value.
+    fn with_argument(
+        &self,
+        base: Option<&Operation>,
+        names: &Regex,
+        value: Value,
+    ) -> Option<Operation> {
+        let mut operation = base?.clone();
+        let listed = self.tools.iter().find(|tool| tool["name"] == operation.tool)?;
+        let fields = listed["inputSchema"]["properties"].as_object()?;
+        let takes_it =
+            |schema: &Value| jsonschema::validator_for(schema).is_ok_and(|it| it.is_valid(&value));
+        let (name, _) =
+            fields.iter().find(|(name, schema)| names.is_match(name) && takes_it(schema))?;
+        operation.arguments.insert(name.clone(), value);
+        Some(operation)
+    }
+
     /// Sends `line` and a newline.
     pub fn feed(&self, line: &str) -> Checked<Parts> {
         let Some(input) = &self.handle.input else { return skip("no tool writes to a job") };
-        let text = [("input".into(), format!("{line}\n").into()), ("line".into(), line.into())];
-        self.pending.ask(input, &text.into())
+        self.pending.ask(input, &input_variables(line))
     }
 
     /// Whether its handle is the id of its leader, or of a shell above that.
@@ -108,6 +146,10 @@ impl Job {
         let Handle { read, status, stop, .. } = &self.handle;
         [read].into_iter().chain(status).chain(stop.first()).filter_map(ask).collect()
     }
+}
+
+fn input_variables(line: &str) -> Variables {
+    [("input".into(), format!("{line}\n").into()), ("line".into(), line.into())].into()
 }
 
 /// A handle of the same form, which no job has.

@@ -1,13 +1,22 @@
 //! What a command is given arrives: its arguments and its input.
 
+use std::fs;
+
 use proptest::prop_oneof;
 use proptest::sample::select;
-use shellproof_probe::Digest;
+use shellproof_probe::{Digest, PROBE_NAME};
 
 use crate::checks::prelude::*;
+use crate::lab::skip_if_policy;
 
-pub const ROWS: &[Row] =
-    &[ARGUMENTS_VERBATIM, STDIN_DELIVERED, STDIN_LARGE, STDIN_ABSENT, STDIN_NOT_PROTOCOL];
+pub const ROWS: &[Row] = &[
+    ARGUMENTS_VERBATIM,
+    PATH_SEARCH,
+    STDIN_DELIVERED,
+    STDIN_LARGE,
+    STDIN_ABSENT,
+    STDIN_NOT_PROTOCOL,
+];
 
 const ARGUMENTS_VERBATIM: Row = Row {
     id: "exec/arguments-verbatim",
@@ -53,6 +62,45 @@ fn arguments_verbatim(lab: &mut Lab) -> Checked {
             format!("{args:?}"),
             quote(&format!("{:?}", leader.facts.args)),
         )
+    })
+}
+
+const PATH_SEARCH: Row = Row {
+    id: "exec/path-search",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[Need::ArgumentList, Need::Env],
+    requirement: "Argv tools: a program is found on the call's PATH as a shell finds it, past a \
+                  folder or a plain file of its name.",
+    why: "A call sets PATH to choose a virtualenv's or a toolchain's program.",
+    fix: "Search the PATH that the command gets, not the server's own.",
+    check: path_search,
+};
+
+fn path_search(lab: &mut Lab) -> Checked {
+    let dir = lab.folder().dir.clone();
+    fs::create_dir_all(dir.join("folder").join(PROBE_NAME))?;
+    fs::create_dir_all(dir.join("plain"))?;
+    fs::write(dir.join("plain").join(PROBE_NAME), "")?;
+    let script = lab.script(&[])?;
+    let mut search = |folders: &[&str]| {
+        let path =
+            folders.iter().map(|name| text_of(&dir.join(name))).collect::<Vec<_>>().join(":");
+        let call = Call::verbatim(&[PROBE_NAME, &script.to_string()]);
+        let outcome = lab.attempt(call.env([("PATH".into(), path)]))?.outcome;
+        skip_if_policy(&outcome).map(|()| outcome)
+    };
+    let outcome = search(&["missing", "folder", "plain", ""])?;
+    require(script.leader().is_some(), "the program in the PATH's last folder runs", outcome)?;
+    // As in a shell, the complaint is about what was found, if anything was.
+    [("plain", true), ("missing", false)].into_iter().try_for_each(|(folder, is_found)| {
+        let outcome = search(&[folder])?;
+        let is_denied =
+            regex!("(?i)permission|EACCES|not executable").is_match(&outcome.parts.everything());
+        // A server may go on to a PATH of its own, and find the probe there.
+        let holds = is_denied == is_found || script.tree().len() > 1;
+        let cause = if is_found { "that it is not executable" } else { "that it was not found" };
+        require(holds, format!("an error {cause}"), outcome)
     })
 }
 

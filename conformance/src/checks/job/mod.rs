@@ -1,4 +1,6 @@
 //! The `job` area: a command that is handed back still running can be read, awaited and stopped.
 
-pub mod control;
+pub mod ending;
+pub mod input;
 pub mod reading;
+pub mod waiting;

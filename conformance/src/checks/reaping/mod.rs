@@ -1,9 +1,9 @@
 //! The `reaping` area: a call takes its whole tree with it, and nothing else.
 
 pub mod any_tree;
+pub mod upkeep;
 
 use super::prelude::*;
-use crate::base::processes;
 
 pub const ROWS: &[Row] = &[
     ON_TIMEOUT,
@@ -14,8 +14,6 @@ pub const ROWS: &[Row] = &[
     OTHER_GROUPS,
     STILL_FORKING,
     BYSTANDERS,
-    NO_ZOMBIES,
-    NO_DESCRIPTOR_LEAK,
 ];
 
 const ON_TIMEOUT: Row = Row {
@@ -252,119 +250,4 @@ fn bystanders(lab: &mut Lab) -> Checked {
         doomed.expire()?;
     }
     spared.survives("another call's end")
-}
-
-const NO_ZOMBIES: Row = Row {
-    id: "reaping/no-zombies",
-    level: Must,
-    tags: &[Lengthy],
-    needs: &[Need::OwnServer, Need::ShortTimeoutIfAny],
-    requirement: "The server keeps no zombie children.",
-    why: "Zombies use up process ids, and a container has few.",
-    fix: "Wait for every child, also after killing it, and for any that you adopt.",
-    check: no_zombies,
-};
-
-fn no_zombies(lab: &mut Lab) -> Checked {
-    let server = lab.find_server_process()?;
-    mixed_calls(lab, 2, 1)?;
-    let zombies = || {
-        processes::table()
-            .iter()
-            .filter(|process| process.parent == server.pid && process.is_zombie)
-            .count()
-    };
-    let are_cleared = |after: &str| {
-        let cleared = poll(timing::promptly() + timing::overtime(), || zombies() == 0);
-        require(
-            cleared,
-            format!("no zombie children after {after}"),
-            format!("{} of them", zombies()),
-        )
-    };
-    are_cleared("mixed calls")?;
-    if cancels_calls(lab, 1)? { are_cleared("a cancelled call") } else { Ok(()) }
-}
-
-/// Calls that end in every way, after which none of their processes is left.
-fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
-    for _ in 0..rounds {
-        lab.run(Call::new([out()]))?;
-        lab.run(Call::new([err(), Exit(3)]))?;
-        lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?;
-        lab.attempt(Call::verbatim(&[&format!("{}-missing", lab.probe())]))?;
-        for job in [Step::job("job", []), Step::child("detached", [Setsid])] {
-            let running = lab.start(Call::new([job, Hold]))?;
-            running.leader.go_on(0);
-            // A server that waits for the job has rows of its own.
-            running.answers_within(timing::glance());
-            running.tree().go_on();
-            running.finish()?;
-        }
-    }
-    if let Ok(timeout) = lab.timeout() {
-        let doomed =
-            (0..timeouts).map(|_| lab.send(Call::new([Hold]).timeout(timeout).replacing_shell()));
-        // Where there is one session, only the first is sent.
-        let doomed = doomed.filter(|sent| !matches!(sent, Err(Stop::Skip(_))));
-        for sent in doomed.collect::<Checked<Vec<_>>>()? {
-            sent.answers_within(timeout + timing::patience());
-            sent.finish()?;
-        }
-    }
-    lab.end_all_probes();
-    Ok(())
-}
-
-/// Whether the server killed each of them. One that does not has rows of its own.
-fn cancels_calls(lab: &mut Lab, count: usize) -> Checked<bool> {
-    for _ in 0..count {
-        let running = match lab.start(Call::new([Hold]).replacing_shell()) {
-            // So does one that a cancellation has brought down.
-            Err(Stop::Breach(_)) => return Ok(false),
-            started => started?,
-        };
-        running.cancel();
-        if !running.leader.ends_within(timing::promptly()) {
-            return Ok(false);
-        }
-        running.close_session()?;
-    }
-    Ok(true)
-}
-
-const NO_DESCRIPTOR_LEAK: Row = Row {
-    id: "reaping/no-descriptor-leak",
-    level: Should,
-    tags: &[Lengthy],
-    needs: &[Need::OwnServer, Need::ShortTimeoutIfAny],
-    requirement: "The server's descriptor count is flat over many mixed calls.",
-    why: "A server lives for days, and fails every call once it reaches its limit.",
-    fix: "Close both ends of every pipe on every path, timeouts and failed starts included.",
-    check: no_descriptor_leak,
-};
-
-fn no_descriptor_leak(lab: &mut Lab) -> Checked {
-    /// Runtimes open a descriptor or two when they first need them.
-    const SLACK: usize = 2;
-    let server = lab.find_server_process()?;
-    let count = || {
-        server
-            .descriptor_count()
-            .map_or_else(|| skip("the server's descriptors cannot be read"), Ok)
-    };
-    mixed_calls(lab, 1, 1)?;
-    pause(timing::moment());
-    let before = count()?;
-    mixed_calls(lab, SLACK + 3, SLACK + 1)?;
-    let stays_flat = |after: &str| {
-        let is_flat = || count().is_ok_and(|now| now <= before + SLACK);
-        let flat = poll(timing::promptly() + timing::overtime(), is_flat);
-        require(flat, format!("about {before} descriptors after {after}"), count()?)
-    };
-    stays_flat("mixed calls")?;
-    if !cancels_calls(lab, 2 * SLACK + 1)? {
-        return Ok(());
-    }
-    stays_flat("cancelled calls").or_else(|stop| if server.is_alive() { Err(stop) } else { Ok(()) })
 }

@@ -1,9 +1,7 @@
 //! However much a command writes, the reply and the server stay bounded, and the command runs on.
 
-use super::{PROSE, SMALL_CAP, UNKNOWN_CAP, flood, over};
+use super::{SMALL_CAP, UNKNOWN_CAP, flood, over, within};
 use crate::checks::prelude::*;
-
-const MARKER: usize = 512;
 
 pub const ROWS: &[Row] = &[BOUNDED, KEEPS_DRAINING, FLAT_MEMORY, LIMITS];
 
@@ -29,19 +27,6 @@ fn bounded(lab: &mut Lab) -> Checked {
             .map_err(|stop| stop.expecting(format!("at most {bound} bytes of {stream}")))?;
         within(&outcome, stream, bound)
     })
-}
-
-fn within(outcome: &Outcome, stream: Stream, cap: usize) -> Checked {
-    let expected = format!("at most {cap} bytes of {stream}, and a marker");
-    let returned = outcome.longest(stream);
-    require(
-        returned <= cap + if outcome.is_exact(stream) { MARKER } else { PROSE },
-        &expected,
-        format!("{returned} bytes"),
-    )?;
-    // The text half may escape or repeat the output, but must not be left uncut.
-    let text = outcome.longest_text;
-    require(text <= 3 * (cap + PROSE), expected, format!("{text} bytes of text"))
 }
 
 const KEEPS_DRAINING: Row = Row {

@@ -2,29 +2,11 @@
 
 use shellproof_probe::Kept;
 
-use super::{PROSE, SMALL_CAP, UNKNOWN_CAP, flood, over};
+use super::{PROSE, SMALL_CAP, UNKNOWN_CAP, cut, fewer_cases_if_large, flood, known, over};
 use crate::checks::prelude::*;
 
 pub const ROWS: &[Row] =
     &[REPORTED, BOUNDARY, FAITHFUL, COUNTS_BYTES, WHOLE_CHARACTERS, KEEPS_TAIL, STDERR_SURVIVES];
-
-/// Floods past the cap, and skips if that cuts nothing.
-fn cut(
-    lab: &mut Lab,
-    stream: Stream,
-    pattern: Pattern,
-    cap: Option<usize>,
-) -> Checked<(Outcome, Kept)> {
-    match flood(lab, stream, pattern, cap)? {
-        (_, Kept { whole: true, .. }) => skip(format!("{} bytes came back uncut", pattern.bytes)),
-        cut => Ok(cut),
-    }
-}
-
-/// For a row that needs a known cap.
-fn known(cap: Option<usize>) -> Checked<usize> {
-    cap.ok_or_else(|| undecided("no cap was arranged for this check"))
-}
 
 /// Writes `text` so that one read spans the cap. Where a read happens to end would otherwise
 /// decide the verdict on a server that cuts chunk by chunk.
@@ -32,13 +14,6 @@ fn across(stream: Stream, cap: usize, text: String) -> Step {
     let offsets =
         [cap.saturating_sub(1000), cap + 3000].map(|offset| text.floor_char_boundary(offset));
     Pieces(stream, text, offsets.into(), timing::moment())
-}
-
-/// For a property that would try the same few megabytes again and again.
-fn fewer_cases_if_large(lab: &mut Lab) {
-    if lab.cap_control() != Control::PerCall {
-        lab.fewer_cases(6);
-    }
 }
 
 const REPORTED: Row = Row {

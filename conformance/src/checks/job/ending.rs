@@ -1,84 +1,18 @@
-//! Waiting for a job, feeding it and ending it do just that.
+//! A job ends when it should, and takes nothing else with it.
 
 use nix::sys::signal::Signal::SIGTERM;
-use shellproof_probe::Digest;
 
-use super::reading::reads_as_running;
 use crate::checks::prelude::*;
 use crate::lab::{Job, wording};
 
 pub const ROWS: &[Row] = &[
-    WAIT_HARMLESS,
-    WAIT_PROMPT,
     STOP_KILLS_TREE,
     STOP_TERM_IGNORED,
     STOP_SPARES_OTHERS,
     TIMEOUT_HOLDS,
     ENDS_WITH_SERVER,
     UNKNOWN_HANDLE,
-    INPUT_DELIVERED,
 ];
-
-const WAIT_HARMLESS: Row = Row {
-    id: "job/wait-harmless",
-    level: Must,
-    tags: &[Lengthy, Since(2)],
-    needs: &[Need::Handle, Need::Wait],
-    requirement: "A wait that runs out, or is cancelled, leaves the job running.",
-    why: "Hosts give up on a long call, and the build behind it must go on.",
-    fix: "Let a wait only watch the job: its timer and its cancellation end the wait alone.",
-    check: wait_harmless,
-};
-
-fn wait_harmless(lab: &mut Lab) -> Checked {
-    let job = lab.start_job(Call::new([Hold]))?;
-    let is_unharmed = |lab: &Lab, event: &str| {
-        job.leader.alone().alive_after(timing::moment() * 2, event)?;
-        if lab.tool().tells_end() {
-            reads_as_running(&job, &format!("after {event}"))
-        } else {
-            Ok(())
-        }
-    };
-    let wait = job.begin_wait(timing::short_timeout())?;
-    if lab.wait_ended(wait, wait.sent + timing::patience())?.is_none() {
-        return Err(Basis::Silence.breach("a short wait runs out", "no reply"));
-    }
-    is_unharmed(lab, "a wait that ran out")?;
-    let wait = job.begin_wait(timing::short_timeout() * 3)?;
-    if lab.wait_ended(wait, wait.sent + timing::moment())?.is_none() {
-        lab.cancel_wait(wait)?;
-    }
-    is_unharmed(lab, "a cancelled wait")
-}
-
-const WAIT_PROMPT: Row = Row {
-    id: "job/wait-prompt",
-    level: Should,
-    tags: &[Since(2)],
-    needs: &[Need::Handle, Need::Wait, Need::JobStatus],
-    requirement: "A wait returns promptly when the job ends.",
-    why: "A model asks for a long wait because it does not know how long the work will take.",
-    fix: "Wait on the job's exit with a timeout; do not sleep for the whole wait.",
-    check: wait_prompt,
-};
-
-fn wait_prompt(lab: &mut Lab) -> Checked {
-    let job = lab.start_job(Call::new([Hold]))?;
-    // An echo or a prompt that is still unread would end the wait.
-    job.look()?;
-    let wait = job.begin_wait(timing::patience())?;
-    if lab.wait_ended(wait, wait.sent + timing::moment())?.is_some() {
-        return skip("a wait returns at once, although the job is running and silent");
-    }
-    job.leader.go_on(0);
-    let bound = timing::promptly();
-    match lab.wait_ended(wait, Instant::now() + bound)? {
-        Some(_) => Ok(()),
-        None => Err(Basis::Lateness
-            .breach(format!("the wait returns within {bound:?} of the job's exit"), "it goes on")),
-    }
-}
 
 const STOP_KILLS_TREE: Row = Row {
     id: "job/stop-kills-tree",
@@ -237,35 +171,4 @@ fn unknown_handle(lab: &mut Lab) -> Checked {
             || regex!(r"(?im)^\W*error\W+\w").is_match(&said);
         require(is_refused, format!("{tool} refuses a handle that it never gave"), quote(&said))
     })
-}
-
-const INPUT_DELIVERED: Row = Row {
-    id: "job/input-delivered",
-    level: Must,
-    tags: &[Since(2)],
-    needs: &[Need::Handle, Need::Input],
-    requirement: "Input sent to a job arrives exactly and in order.",
-    why: "An answer to a prompt, or a line for a REPL, must be the one that was meant.",
-    fix: "Write the text as it is, flush it, and keep stdin open.",
-    check: input_delivered,
-};
-
-fn input_delivered(lab: &mut Lab) -> Checked {
-    let job = lab.start_listening_job()?;
-    let mut sent = String::new();
-    for line in ["zq1", "  zq2 'a' \"b\" $HOME é€😀 ", &"zq3 ".repeat(200)] {
-        let said = job.feed(line)?;
-        sent += &format!("{line}\n");
-        let heard = || job.leader.stdin_within(Duration::ZERO);
-        let has_all = || heard().is_some_and(|heard| heard.length >= sent.len());
-        lab.bell().holds_within(timing::promptly() + timing::overtime(), has_all);
-        let expected = Digest::of(sent.as_bytes());
-        let observed = heard().map_or("nothing".into(), |heard| heard.to_string());
-        require(
-            heard().as_ref() == Some(&expected),
-            format!("stdin of {expected}"),
-            format!("{observed}, after the reply {}", quote(&said.everything())),
-        )?;
-    }
-    Ok(())
 }

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# What cargo-mutants runs in place of cargo, in its copy of the tree: the test is the harness.
+set -euo pipefail
+
+[[ $1 == test ]] || exec "$REAL_CARGO" "$@"
+export CARGO=$REAL_CARGO CARGO_INCREMENTAL=1
+[[ $* != *--no-run* ]] || exec "$REAL_CARGO" build --locked --package shellproof-server
+
+# check TOOL PATTERN...: a mutant may signal anything, so it gets a PID namespace of its own.
+check() {
+  local pattern options=(--tool "$1")
+  for pattern in "${@:2}"; do options+=(--only "$pattern"); done
+  bwrap --dev-bind / / --proc /proc --unshare-pid --die-with-parent \
+    "$BIN/shellproof" run --strict "${options[@]}" -- target/debug/shellproof-server --config '{config}'
+}
+
+# A few quick rows first, and then only the areas that the file bears on: the whole contract for
+# each survivor would take a day. That can only lower the score.
+check run_command snapshot/success snapshot/timeout-with-output snapshot/cut-stdout
+case $(grep --recursive --files-with-matches 'changed by cargo-mutants' reference/server/src) in
+  */before.rs) check exec restart healthcheck ;;
+  */root.rs) check exec confinement ;;
+  */program.rs) check exec exec/path-search exec/failed-start exec/missing-program ;;
+  */capture.rs | */output.rs | */search.rs)
+    check run_command job/wait-for-text job/output-whole truncation/uses-cap truncation/gap-marked
+    check exec truncation 'snapshot/cut-*' exec/binary-output
+    ;;
+  */input.rs) check exec 'exec/stdin-*' timeout/blocked-stdin
+    check run_command 'job/input-*' ;;
+  */pipe.rs)
+    check exec exec/trailing-output exec/no-deadlock exec/closed-pipes 'reaping/no-*' \
+      reaping/held-pipe detach/does-not-pin detach/may-keep-writing truncation/bounded restart/may-write
+    ;;
+  */job/*) check run_command job exec/duration timeout/reported ;;
+  *)
+    check exec reaping shutdown timeout/term-first timeout/punctual timeout/stopped exec/concurrent \
+      exec/signal-death exec/default-signals exec/no-extra-descriptors detach/survives-server
+    check exec detach/last-statement
+    ;;
+esac

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Has cargo-mutants break the reference, with the harness alone as the test, and prints the score.
+#
+# usage: scripts/mutants.sh [OPTION...]    options go to cargo-mutants, such as --iterate or -F REGEX
+#   JOBS      mutants at once (default: 3)
+#   REPORTS   where to keep the outcomes (default: target/mutants)
+set -euo pipefail
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck source=scripts/common.sh
+source scripts/common.sh
+
+readonly VERSION=27.1.0 SOURCE=reference/server/src SURVIVORS=fixtures/mutants/survivors.txt
+reports=${REPORTS:-target/mutants}
+mkdir -p "$reports"
+
+program=$TOOLS/cargo-mutants-$VERSION/bin/cargo-mutants
+[[ -x $program ]] || cargo install --locked --debug --root "${program%/bin/*}" "cargo-mutants@$VERSION"
+need_bubblewrap
+[[ -x $BIN/shellproof ]] || build_release
+
+# Saved output is no part of the contract, and the other two files are compiled only for macOS.
+REAL_CARGO=$(command -v cargo) CARGO=$PWD/scripts/mutants-cargo.sh \
+  "$program" mutants --package shellproof-server --output "$reports" --jobs "${JOBS:-3}" \
+  --baseline skip --timeout 900 --gitignore true --no-shuffle \
+  --file "$SOURCE/job/**" --file "$SOURCE/process/**" --file "$SOURCE/before.rs" \
+  --exclude "$SOURCE/job/saved/**" --exclude posix.rs --exclude posix_spawn.rs "$@" || (($? == 2))
+
+python3 scripts/mutants-score.py "$reports/mutants.out" "$SURVIVORS"
