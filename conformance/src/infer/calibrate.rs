@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value};
 use shellproof_probe::Step;
 
-use super::locate::{CODES, ERR, OUT, Replies};
+use super::locate::{CODES, Replies, sample};
 use super::reach::{Search, run_to_its_end, with_some_unit};
 use super::toolbox::Toolbox;
 use super::{cuts, fields, handle, session, timeouts, with_evidence};
@@ -196,15 +196,11 @@ fn gather_replies(lab: &mut Lab) -> Checked<Replies> {
         .timeout
         .as_ref()
         .map(|_| lab.tool().nearest_timeout(timing::patience()));
-    let sample = |code| {
-        let steps =
-            [Step::Stdout(format!("{OUT}\n")), Step::Stderr(format!("{ERR}\n")), Step::Exit(code)];
-        Call::new(steps).timeout(timeout)
-    };
-    let success = run_to_its_end(lab, sample(0))?.taken_for_granted()?.outcome.parts;
+    let call = |code| Call::new(sample(code)).timeout(timeout);
+    let success = run_to_its_end(lab, call(0))?.taken_for_granted()?.outcome.parts;
     // A server that crashes or hangs on a failing command is for the checks to judge.
     let mut failure = |code| {
-        try_out(lab, sample(code), timing::patience())
+        try_out(lab, call(code), timing::patience())
             .map(|ran| ran.map(|(it, _)| it.parts).unwrap_or_default())
     };
     let failures = [failure(CODES[0])?, failure(CODES[1])?];

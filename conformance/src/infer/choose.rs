@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::fields;
 use super::schema::{self, Fields, words_of};
-use super::toolbox::{INPUT, OPEN, SHELLS, Toolbox};
+use super::toolbox::{Action, INPUT, OPEN, SHELLS, Toolbox};
 use crate::adapter::arguments_schema;
 use crate::base::regex;
 
@@ -147,7 +147,7 @@ fn starts_jobs(tool: &Value, listing: &[Value]) -> bool {
         || fields.0.iter().any(|field| field.dispatches() && field.option(STARTING).is_some());
     let about = format!("{} {}", name.join(" "), summary(tool));
     can_start
-        && regex!("(?i)command|cmd|argv|program|executable").is_match(&arguments.command)
+        && plainly_takes_a_command(&arguments.command)
         && regex!(r"(?i)\b(process|command|shell|terminal|pty|job|program|bash)").is_match(&about)
         && !schema::any_of(&name, "docker container git kubectl schedule cron add register save")
         && !is_about_something_else(summary(tool))
@@ -163,18 +163,23 @@ fn needs_its_command(tool: &Value) -> bool {
 /// It sends text to a session, which another tool opens and calls a shell or a terminal.
 fn types_commands(tool: &Value, listing: &[Value]) -> bool {
     let name = words_of(tool["name"].as_str().unwrap_or_default());
-    let toolbox = Toolbox::beside(tool, listing);
-    let opens_a_shell = toolbox.with(OPEN).into_iter().any(|opener| {
+    let opens_a_shell = |opener: &Action| {
         let about = format!("{} {}", opener.words.join(" "), summary(opener.listed));
         opener.says(SHELLS)
             && regex!(r"(?i)\b(shell|terminal|pty|tmux|bash)\b").is_match(&about)
             && !is_about_something_else(summary(opener.listed))
-    });
+    };
     schema::any_of(&name, INPUT)
         && !schema::any_of(&name, "file files message")
         && fields::for_typing(tool).is_some()
         && Fields::of(tool, None).0.iter().any(|field| field.takes_an_id())
-        && opens_a_shell
+        // Last, since it reads the whole list.
+        && Toolbox::beside(tool, listing).with(OPEN).into_iter().any(opens_a_shell)
+}
+
+/// `input`, `code` and `script` take commands only where a shell is named.
+fn plainly_takes_a_command(field: &str) -> bool {
+    regex!("(?i)command|cmd|argv|program|executable").is_match(field)
 }
 
 fn score(tool: &Value) -> Option<u32> {
@@ -206,9 +211,7 @@ fn score(tool: &Value) -> Option<u32> {
     let plainly_named = any_of(RUNNING)
         && words.iter().all(|word| RUNNING.contains(&&**word) || NEUTRAL.contains(&&**word));
     let names_a_shell = any_of(&["shell", "bash", "sh", "zsh", "terminal"]);
-    // `input`, `code` and `script` take commands only where a shell is named.
-    let plain_field =
-        regex!("(?i)command|cmd|argv|program|executable").is_match(&arguments.command);
+    let plain_field = plainly_takes_a_command(&arguments.command);
     let qualified_command =
         regex!(r"\b[A-Z][A-Za-z]+ commands?\b").find_iter(summary).any(|found| found.start() > 0);
     let looks_right = if plainly_named {

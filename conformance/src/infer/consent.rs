@@ -33,7 +33,7 @@ impl Hazards {
         given: &Tool,
         choices: &UserChoices,
     ) -> anyhow::Result<()> {
-        if !choices.tools.is_empty() || !given.name.is_empty() {
+        if is_given(given, choices) {
             return Ok(());
         }
         // In Nezha's dialect, to give a `server_id` is to choose the machine.
@@ -56,6 +56,11 @@ impl Hazards {
         }
         bail!("{source} may {hazard}, so no tool was called\nhint: {hint}")
     }
+}
+
+/// The user has named the tool, on the command line or in the adapter.
+pub fn is_given(entry: &Tool, choices: &UserChoices) -> bool {
+    !choices.tools.is_empty() || !entry.name.is_empty()
 }
 
 fn name_of(tool: &Value) -> String {

@@ -5,6 +5,7 @@
 
 use regex::Regex;
 use serde_json::Value;
+use shellproof_probe::Step;
 
 use super::schema::words_of;
 use crate::adapter::{Expression, Parts, ResultMap, Source, leaves, wording};
@@ -14,6 +15,11 @@ pub const OUT: &str = "zqOUTzq";
 pub const ERR: &str = "zqERRzq";
 /// Unlikely to stand in a result by chance, and clear of the codes that shells use.
 pub const CODES: [u8; 2] = [83, 57];
+
+/// Writes both markers, and exits with `code`.
+pub fn sample(code: u8) -> [Step; 3] {
+    [Step::Stdout(format!("{OUT}\n")), Step::Stderr(format!("{ERR}\n")), Step::Exit(code)]
+}
 
 /// The replies to a success and to a failure with each of `CODES`, all writing both markers.
 pub struct Replies {

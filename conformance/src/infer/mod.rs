@@ -94,7 +94,7 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
             survey.notes[0].push(passed_over);
             continue;
         }
-        let has_consent = !choices.tools.is_empty() || !given.name.is_empty();
+        let has_consent = consent::is_given(&given, choices);
         let candidate = Candidate {
             listed,
             siblings: &listing,

@@ -11,15 +11,11 @@ use crate::adapter::{
     Expression, Mapping, Operation, Parts, ResultMap, Rule, Source, Terminal, Variables,
 };
 use crate::contract::{Checked, timing};
-use crate::infer::locate::{CODES, ERR, OUT, Replies, add_flags};
+use crate::infer::locate::{CODES, ERR, OUT, Replies, add_flags, sample};
 use crate::infer::schema::Fields;
 use crate::infer::toolbox::{INPUT, LIST, STATUS, STOP, WAIT};
 use crate::infer::values;
 use crate::lab::Call;
-
-fn sample(code: u8) -> [Step; 3] {
-    [Step::Stdout(format!("{OUT}\n")), Step::Stderr(format!("{ERR}\n")), Step::Exit(code)]
-}
 
 impl Study<'_, '_> {
     pub(super) fn learn_results(&mut self) -> Checked {
