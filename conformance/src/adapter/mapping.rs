@@ -30,6 +30,17 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    pub const NO_TOOL: &str = "(none)";
+
+    /// Stands in for the tool of a supervisor that has none.
+    pub fn without_a_tool() -> Self {
+        Self { name: Self::NO_TOOL.into(), ..Self::default() }
+    }
+
+    pub fn runs_commands(&self) -> bool {
+        !self.arguments.command.is_empty()
+    }
+
     pub fn result_of<'a>(&'a self, operation: &'a Operation) -> &'a ResultMap {
         operation.result.as_ref().unwrap_or(&self.result)
     }

@@ -2,15 +2,18 @@
 //!
 //! The types here are the adapter file's format.
 
+mod config;
 mod document;
 mod join;
 mod mapping;
 mod outcome;
+pub mod policy;
 mod request;
 mod schema;
 mod screen;
 mod source;
 mod state;
+mod text_template;
 mod traits;
 pub mod wording;
 
@@ -23,9 +26,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use shellproof_common::{file, yaml};
 
+pub use self::config::ConfigTemplate;
 pub use self::document::{Parts, leaves, plain};
 pub use self::mapping::Mapping;
 pub use self::outcome::Outcome;
+use self::policy::Policy;
 pub use self::request::{Request, Variables, fill};
 pub use self::schema::{arguments_schema, variants};
 pub use self::source::{Expression, Source};
@@ -50,16 +55,8 @@ pub struct Adapter {
     pub setup: Vec<SetupCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<ConfigTemplate>,
-}
-
-/// The shape of the file that `{config}` names.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct ConfigTemplate {
-    pub template: Value,
-    /// The server's own names for the keys inside `{before}`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub rename: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub supervisor: Policy,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -266,13 +263,21 @@ impl Adapter {
     }
 
     pub fn with_tools(&self, tools: &[Mapping]) -> Self {
-        Self { format: Some(FORMAT), tools: tools.iter().map(Tool::from).collect(), ..self.clone() }
+        let tools = tools.iter().filter(|tool| tool.runs_commands()).map(Tool::from).collect();
+        Self { format: Some(FORMAT), tools, ..self.clone() }
     }
 
     fn validate(&self, check_ids: &[String]) -> anyhow::Result<()> {
         if let Some(format) = self.format.filter(|format| *format != FORMAT) {
             bail!("format: {format} is not known to this shellproof, which reads format {FORMAT}");
         }
+        if let Some(config) = &self.config {
+            config.validate(&self.supervisor)?;
+        }
+        ensure!(
+            self.supervisor.command_tool || self.tools.is_empty(),
+            "`supervisor.command_tool: false` and `tools` exclude each other"
+        );
         for (index, call) in self.setup.iter().enumerate() {
             call.validate().with_context(|| format!("setup[{index}]"))?;
         }

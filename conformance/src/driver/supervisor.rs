@@ -1,7 +1,5 @@
 //! Drives a server that runs commands from its config: there a command is no request at all.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use super::Launcher;
@@ -12,20 +10,18 @@ use crate::witness::SavedScript;
 pub struct Supervised {
     pub script: SavedScript,
     /// Its entry in the config, less the command.
-    pub policy: Value,
-}
-
-pub fn go_duration(length: Duration) -> String {
-    format!("{}ms", length.as_millis().max(1))
+    pub entry: Value,
+    /// With `exec` in front, so that the probe is the very process that the server waits for.
+    pub replaces_shell: bool,
 }
 
 /// Sees to it that the next server is a new one, with these commands.
 pub fn configure(launcher: &mut Launcher, commands: &[&Supervised]) {
     let probe = shell_word(&text_of(&launcher.folder().probe()));
     let entry = |command: &&Supervised| {
-        let mut entry = command.policy.clone();
-        // With `exec`, since a shell in between would turn a signal into an exit code.
-        entry["command"] = format!("exec {probe} {}", command.script).into();
+        let mut entry = command.entry.clone();
+        let exec = if command.replaces_shell { "exec " } else { "" };
+        entry["command"] = format!("{exec}{probe} {}", command.script).into();
         entry
     };
     launcher.dismiss();

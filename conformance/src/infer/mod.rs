@@ -72,6 +72,12 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
         notes: Vec::new(),
         unchecked: Vec::new(),
     };
+    if let Some(reason) = why_no_tool(target, choices, &listing) {
+        survey.tools.push(Mapping::without_a_tool());
+        survey.notes.push(vec![format!("{reason}, so only the restart rows apply")]);
+        survey.unchecked = unchecked(&listing, &[]);
+        return Ok(survey);
+    }
     let (candidates, all_wanted) = candidates(target, choices, &listing)?;
     let hazards = Hazards::of(&survey.name, &listing);
     for (listed, given) in &candidates {
@@ -119,18 +125,35 @@ pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> 
             }
         }
     }
-    let is_called = |name: &&str| {
-        survey
-            .tools
-            .iter()
-            .any(|tool| tool.name == *name || tool.companions().any(|it| it == *name))
-    };
-    let names = listing.iter().filter_map(|tool| tool["name"].as_str());
-    survey.unchecked = names.filter(|name| !is_called(name)).map(|it| excerpt(it, 80)).collect();
+    survey.unchecked = unchecked(&listing, &survey.tools);
     match first_failure.filter(|_| survey.tools.is_empty()) {
+        Some(error) if target.adapter.config.is_some() && target.can_set("before") => bail!(
+            "{error:#}\nhint: to check only its restarts, declare `supervisor.command_tool: false`"
+        ),
         Some(error) => Err(error),
         None => Ok(survey),
     }
+}
+
+/// A supervisor can be checked without a tool that runs commands.
+fn why_no_tool(target: &Target, choices: &UserChoices, listing: &[Value]) -> Option<&'static str> {
+    let adapter = &target.adapter;
+    if !choices.tools.is_empty() || !adapter.tools.is_empty() || !target.can_set("before") {
+        None
+    } else if !adapter.supervisor.command_tool {
+        Some("the adapter declares no command tool")
+    } else {
+        let has_none = choose::command_runners(listing).is_empty();
+        has_none.then_some("no tool looks like one that runs commands (--tool names one)")
+    }
+}
+
+fn unchecked(listing: &[Value], checked: &[Mapping]) -> Vec<String> {
+    let is_called = |name: &&str| {
+        checked.iter().any(|tool| tool.name == *name || tool.companions().any(|it| it == *name))
+    };
+    let names = listing.iter().filter_map(|tool| tool["name"].as_str());
+    names.filter(|name| !is_called(name)).map(|it| excerpt(it, 80)).collect()
 }
 
 /// Each era gets a fresh process: some servers exit on the other era's opening, or refuse
@@ -164,6 +187,9 @@ fn with_evidence(lab: &Lab, stop: &Stop) -> anyhow::Error {
     if !evidence.stderr.is_empty() {
         message +=
             &format!("\nthe server's stderr:\n  | {}", evidence.stderr.replace('\n', "\n  | "));
+    }
+    if let Some(config) = evidence.config {
+        message += &format!("\nits config:\n  | {}", config.replace('\n', "\n  | "));
     }
     anyhow!(message)
 }

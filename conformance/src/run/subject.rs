@@ -60,6 +60,12 @@ impl Subject {
             }
         }
 
+        ensure!(
+            target.adapter.supervisor.command_tool || target.can_set("before"),
+            "the adapter declares no command tool, so the server needs {{config}} in its arguments, \
+             and the adapter's config template the services"
+        );
+
         let survey = infer::survey(&mut site, &choices);
         ensure!(!interrupted(), "interrupted");
         // Or the trouble would be learnt as the server's ways.

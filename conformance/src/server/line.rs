@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Settings, Target};
 use crate::adapter::fill;
+use crate::base::excerpt::excerpt;
 use crate::base::words::text_of;
 
 const DEFAULT_CAP: usize = 64 << 10;
@@ -21,6 +22,8 @@ pub struct LaunchLine {
     pub url: Option<String>,
     /// What the file that `{config}` names must hold, if the launch reads one.
     pub config: Option<String>,
+    /// The same as evidence, where a check or an adapter has shaped it.
+    pub shown_config: Option<String>,
 }
 
 impl LaunchLine {
@@ -32,8 +35,8 @@ impl LaunchLine {
         config_path: &Path,
         usual_timeout: Duration,
     ) -> io::Result<Self> {
-        let config = || format!("{:#}\n", target.config(settings, variables.clone()));
-        let config = target.mentions("config").then(config);
+        let config = || target.config(settings, variables.clone());
+        let config = target.mentions("config").then(config).transpose()?;
         let port = if target.mentions("port") { free_port()? } else { 0 };
         let timeout = settings.timeout.unwrap_or(usual_timeout);
         variables.extend([
@@ -48,7 +51,11 @@ impl LaunchLine {
         };
         let env = target.env.iter().map(|(name, value)| (name.clone(), filled(value)));
         let env = env.chain(settings.server_env.iter().cloned()).collect();
+        let is_telling = settings.before.is_some() || target.adapter.config.is_some();
+        let shown = config.as_deref().filter(|_| is_telling).map(str::trim_end);
         Ok(Self {
+            shown_config: shown
+                .map(|config| excerpt(if config.is_empty() { "(empty)" } else { config }, 3000)),
             argv: target.command.iter().map(filled).collect(),
             env,
             url: target.url.as_ref().map(filled),

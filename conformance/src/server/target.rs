@@ -1,13 +1,13 @@
 //! The server under test as the user named it, and the placeholders in that description.
 
-use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::keeper::Keepers;
 use super::launch::StdioKind;
-use crate::adapter::{Adapter, fill};
+use crate::adapter::{Adapter, ConfigTemplate, Variables};
 use crate::mcp::Era;
 
 pub struct Target {
@@ -51,8 +51,8 @@ impl Target {
 
     /// Whether a launch can set `{name}`, directly or through `{config}`.
     pub fn can_set(&self, name: &str) -> bool {
-        let in_config = self.template().to_string().contains(&format!("{{{name}}}"));
-        self.mentions(name) || (self.mentions("config") && in_config)
+        self.mentions(name)
+            || (self.mentions("config") && self.template().takes(name, &self.adapter.supervisor))
     }
 
     /// The directory that commands are confined to, if any is known; it may hold `{dir}`.
@@ -70,8 +70,7 @@ impl Target {
         });
         let in_env =
             self.launches() && self.env.iter().any(|(name, value)| names_root(name, value));
-        let in_config =
-            self.mentions("config") && self.template().to_string().contains("\"{dir}\"");
+        let in_config = self.mentions("config") && self.template().names_a_root();
         match self.adapter.root.as_deref() {
             Some("none") => None,
             Some(root) => Some(root),
@@ -79,46 +78,22 @@ impl Target {
         }
     }
 
-    fn template(&self) -> Value {
-        let connect = json!({
-            "working_dir": "{dir}",
-            "timeout": "{timeout}s",
-            "max_output_bytes": "{max_output_bytes}",
-            "env": "{env}",
-        });
-        let usual = json!({"sources": {"shell": {"type": "shell", "connect": connect}}, "before": "{before}"});
-        self.adapter.config.as_ref().map_or(usual, |config| config.template.clone())
+    pub fn template(&self) -> ConfigTemplate {
+        self.adapter.config.clone().unwrap_or_default()
     }
 
     /// The contents of `{config}`.
     pub(super) fn config(
         &self,
         settings: &Settings,
-        mut variables: BTreeMap<String, Value>,
-    ) -> Value {
-        let renames =
-            self.adapter.config.as_ref().map(|config| config.rename.clone()).unwrap_or_default();
+        mut variables: Variables,
+    ) -> io::Result<String> {
         variables.extend([
             ("timeout".into(), settings.timeout.map(|timeout| timeout.as_secs()).into()),
             ("max_output_bytes".into(), settings.cap.into()),
             ("env".into(), settings.configured_env.clone().into()),
-            (
-                "before".into(),
-                settings.before.clone().map(|before| rename(before, &renames)).into(),
-            ),
+            ("before".into(), settings.before.clone().into()),
         ]);
-        fill(&self.template(), &variables).unwrap_or_default()
-    }
-}
-
-fn rename(value: Value, names: &BTreeMap<String, String>) -> Value {
-    match value {
-        Value::Array(items) => items.into_iter().map(|item| rename(item, names)).collect(),
-        Value::Object(map) => {
-            let entry =
-                |(key, value)| (names.get(&key).cloned().unwrap_or(key), rename(value, names));
-            map.into_iter().map(entry).collect()
-        }
-        other => other,
+        self.template().write(variables).map_err(io::Error::other)
     }
 }

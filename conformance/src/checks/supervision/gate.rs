@@ -1,10 +1,64 @@
 //! Watches whether tool calls get past a server's healthchecks.
 
-use super::{Port, nth_start, supervised};
+use super::{Port, Service, can_set, or_declare, policy};
 use crate::base::clock::poll_interval;
 use crate::base::interrupt::interrupted;
 use crate::checks::prelude::*;
-use crate::lab::{OwnServer, Sent, Supervised};
+use crate::lab::policy::Readiness;
+use crate::lab::{OwnServer, Sent};
+
+/// A healthcheck, less its address. What is `None` is left to the server.
+#[derive(Clone)]
+pub struct Dialling {
+    pub readiness: Readiness,
+    pub interval: Option<Value>,
+    pub timeout: Option<Value>,
+}
+
+impl Dialling {
+    pub fn by_default(lab: &Lab) -> Self {
+        let declared = policy(lab).healthcheck.readiness.first();
+        Self { readiness: *declared.unwrap_or(&Readiness::Tcp), interval: None, timeout: None }
+    }
+
+    /// It dials often, and never gives up.
+    pub fn patient(lab: &Lab) -> Self {
+        Self::giving_up_after(timing::long_timeout(), lab)
+    }
+
+    pub fn giving_up_after(timeout: Duration, lab: &Lab) -> Self {
+        let written = |length| Some(policy(lab).durations.express(length));
+        Self {
+            interval: written(Self::usual_interval(lab)),
+            timeout: written(timeout),
+            ..Self::by_default(lab)
+        }
+    }
+
+    /// The shortest interval that the checks can get.
+    pub fn usual_interval(lab: &Lab) -> Duration {
+        if can_set(lab, Need::Setting("before.healthcheck.interval")) {
+            policy(lab).durations.nearest(timing::health_interval())
+        } else {
+            policy(lab).healthcheck.default_interval_seconds.0
+        }
+    }
+
+    /// A command that holds, and the closed port that it is checked by.
+    pub fn service(&self, lab: &mut Lab) -> Checked<(Service, Port)> {
+        let port = Port::closed(self.readiness)?;
+        let (kind, address) = port.entry();
+        let settings = [
+            (kind, Some(address.into())),
+            ("interval", self.interval.clone()),
+            ("timeout", self.timeout.clone()),
+        ];
+        let mut service = Service::new(lab, [Hold], None)?;
+        service.command.entry["healthcheck"] =
+            settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+        Ok((service, port))
+    }
+}
 
 /// A tool call that waits on a server's healthchecks.
 ///
@@ -22,34 +76,35 @@ pub struct Gate {
 
 impl Gate {
     /// One command and one closed port for each of `healthchecks`.
-    pub fn shut(lab: &mut Lab, healthchecks: impl IntoIterator<Item = Value>) -> Checked<Self> {
-        let mut ports = Vec::new();
-        let mut commands = Vec::new();
-        for mut healthcheck in healthchecks {
-            let port = Port::closed()?;
-            healthcheck["tcp"] = port.address().into();
-            commands.push(supervised(lab, [Hold], json!({"healthcheck": healthcheck}))?);
-            ports.push(port);
-        }
-        Self::launch(lab, &commands.iter().collect::<Vec<_>>(), ports)
+    pub fn shut(lab: &mut Lab, healthchecks: &[Dialling]) -> Checked<Self> {
+        let services = healthchecks.iter().map(|healthcheck| healthcheck.service(lab));
+        let (services, ports): (Vec<_>, _) = services.collect::<Checked<_>>()?;
+        Self::launch(lab, &services, ports)
     }
 
     /// Waits until the server has started the first command, or with none, until it has opened.
-    pub fn launch(lab: &mut Lab, commands: &[&Supervised], ports: Vec<Port>) -> Checked<Self> {
-        let server = lab.launch_supervising(commands)?;
+    pub fn launch(lab: &mut Lab, services: &[Service], ports: Vec<Port>) -> Checked<Self> {
+        let commands: Vec<_> = services.iter().map(|service| &service.command).collect();
+        let server = lab.launch_supervising(&commands)?;
         let launched = server.launched_at().unwrap_or_else(Instant::now);
         let mut gate = Self { ports, server, leader: None, launched, began: launched, knock: None };
-        let first = commands.first();
+        let first = services.first();
         let has_begun = |gate: &Self| match first {
-            Some(command) => command.script.leader().is_some(),
+            Some(service) => !service.starts().is_empty(),
             None => gate.knock.is_some(),
         };
         while !has_begun(&gate) && launched.elapsed() < timing::startup() && !interrupted() {
-            if gate.passed_within(lab, poll_interval())?.is_some() {
-                break;
+            match gate.passed_within(lab, poll_interval()) {
+                Ok(None) => {}
+                Ok(Some(_)) => break,
+                Err(stop) if gate.server.exit_status().is_some() => {
+                    let refused = breach("the server takes its healthchecks and serves", stop);
+                    return or_declare(Err(refused), &["durations", "healthcheck.readiness"]);
+                }
+                Err(stop) => return Err(stop),
             }
         }
-        gate.leader = first.map(|command| nth_start(&gate.server, command, 1)).transpose()?;
+        gate.leader = first.map(|service| service.start(&gate.server, 1)).transpose()?;
         gate.began = gate.leader.as_ref().map_or_else(Instant::now, |leader| leader.started);
         Ok(gate)
     }
@@ -87,19 +142,38 @@ impl Gate {
         self.passed_within(lab, bound)?.map(drop).ok_or_else(late)
     }
 
-    /// Requires that the command runs once `timeout` has passed, and no sooner.
-    pub fn gives_up_after(&mut self, lab: &mut Lab, timeout: Duration) -> Checked {
-        let expected = format!("a tool command runs when the timeout of {timeout:?} has passed");
+    /// Opens a port, and requires that the command runs promptly, or at the next dial.
+    pub fn opens_with_port(&mut self, lab: &mut Lab, index: usize) -> Checked {
+        self.ports[index].open()?;
+        let bound = timing::promptly().max(Dialling::usual_interval(lab) + timing::about());
+        let event =
+            if self.ports.len() > 1 { "the last port's opening" } else { "the port's opening" };
+        or_declare(self.opens_within(lab, bound, event), &["healthcheck.readiness", "durations"])
+    }
+
+    /// Requires that the command has run promptly after `timeout`, and says how long after the
+    /// launch it did.
+    pub fn holds_no_longer_than(&mut self, lab: &mut Lab, timeout: Duration) -> Checked<Duration> {
         let limit =
             (self.began + timeout + timing::promptly()).saturating_duration_since(Instant::now());
-        let passed = self.passed_within(lab, limit)?;
-        let waited = passed.ok_or_else(|| {
-            Basis::Lateness.breach(&expected, format!("none {:?} later", timing::promptly()))
-        })? - self.launched;
+        let late = || {
+            let observed = format!("none {:?} later", timing::promptly());
+            Basis::Lateness.breach(runs_after(timeout), observed)
+        };
+        Ok(self.passed_within(lab, limit)?.ok_or_else(late)? - self.launched)
+    }
+
+    /// Requires that the command runs once `timeout` has passed, and no sooner.
+    pub fn gives_up_after(&mut self, lab: &mut Lab, timeout: Duration) -> Checked {
+        let waited = self.holds_no_longer_than(lab, timeout)?;
         require(
             waited + timing::ROUNDING >= timeout,
-            expected,
+            runs_after(timeout),
             format!("one ran {waited:.1?} after the launch"),
         )
     }
+}
+
+fn runs_after(timeout: Duration) -> String {
+    format!("a tool command runs when the timeout of {timeout:?} has passed")
 }

@@ -1,73 +1,61 @@
-//! What the `restart` and `healthcheck` areas share: supervised probes, ports, and the gate.
+//! What the `restart` and `healthcheck` areas share: services, ports, and the gate.
 
 mod gate;
 mod port;
+mod service;
 
-pub use self::gate::Gate;
+pub use self::gate::{Dialling, Gate};
 pub use self::port::Port;
+pub use self::service::{Block, Service, supervise, supervise_idly};
 use super::prelude::*;
-use crate::lab::{OwnServer, Supervised};
+use crate::lab::policy::Policy;
 
-/// A `before` command that acts out `steps`. `policy` is its config, less the command.
-pub fn supervised(
-    lab: &mut Lab,
-    steps: impl IntoIterator<Item = Step>,
-    policy: Value,
-) -> Checked<Supervised> {
-    Ok(Supervised { script: lab.script(&Vec::from_iter(steps))?, policy })
+pub const BUDGET_SETTING: Need = Need::Setting("before.restart.max_attempts");
+pub const DELAY_SETTING: Need = Need::Setting("before.restart.delay");
+pub const TIMEOUT_SETTING: Need = Need::Setting("before.healthcheck.timeout");
+
+pub fn policy<'a>(lab: &Lab<'a>) -> &'a Policy {
+    &lab.target().adapter.supervisor
 }
 
-/// Launches and opens a new server with these `before` commands.
-pub fn supervise(lab: &mut Lab, commands: &[&Supervised]) -> Checked<OwnServer> {
-    let server = lab.launch_supervising(commands)?;
-    // The call is for a gateway, which starts the configured server on first use.
-    match lab.send(Call::new([])) {
-        // The same launch opened without them, so the commands are what ended it.
-        Err(stop) if server.exit_status().is_some() => {
-            Err(breach("the server runs its `before` commands and serves", stop))
-        }
-        sent => sent.map(|_| server),
-    }
+pub fn can_set(lab: &Lab, setting: Need) -> bool {
+    matches!(setting, Need::Setting(name) if lab.target().can_set(name))
 }
 
-/// Waits for start number `attempt`, counted from 1.
-pub fn nth_start(server: &OwnServer, command: &Supervised, attempt: usize) -> Checked<Probe> {
-    let is_settled = || starts(command).len() >= attempt || server.exit_status().is_some();
-    command.script.bell().holds_within(timing::patience(), is_settled);
-    let starts = starts(command);
-    if let Some(leader) = starts.get(attempt - 1) {
-        return Ok(leader.clone());
-    }
-    let expected = format!("start {attempt} of {}", describe(command));
-    Err(match server.exit_status() {
-        Some(status) => {
-            breach(expected, format!("{} starts; the server ended ({status})", starts.len()))
+/// A breach may be another policy, so it names the adapter's `keys` that would declare that.
+pub fn or_declare<T>(result: Checked<T>, keys: &[&str]) -> Checked<T> {
+    const REMARK: &str = "; if that is by design, declare in an adapter: ";
+    result.map_err(|mut stop| {
+        if let Stop::Breach(breach) = &mut stop {
+            for key in keys.iter().map(|key| format!("`supervisor.{key}`")) {
+                if !breach.observed.contains(&key) {
+                    let joint = if breach.observed.contains(REMARK) { " or " } else { REMARK };
+                    breach.observed += &format!("{joint}{key}");
+                }
+            }
         }
-        None => Basis::Silence.breach(expected, format!("{} starts", starts.len())),
+        stop
     })
 }
 
-/// Requires `count` starts, and no more within `watch` of the last.
-pub fn starts_exactly(
-    server: &OwnServer,
-    command: &Supervised,
-    count: usize,
-    watch: Duration,
+/// A breach counts only if the server passes `control`, a plainer case that `row` judges.
+pub fn unless_also(
+    lab: &mut Lab,
+    result: Checked,
+    row: &str,
+    control: impl Fn(&mut Lab) -> Checked,
 ) -> Checked {
-    nth_start(server, command, count)?;
-    command.script.bell().holds_within(watch, || starts(command).len() > count);
-    let seen = starts(command).len();
-    let expected = format!("{count} starts of {}", describe(command));
-    require(seen == count, expected, format!("{seen} or more"))
-}
-
-fn starts(command: &Supervised) -> Tree {
-    command.script.named(LEADER)
-}
-
-fn describe(command: &Supervised) -> String {
-    match command.policy.get("restart") {
-        Some(block) => format!("restart: {block}"),
-        None => "a command with no restart block".into(),
+    let Err(Stop::Breach(_)) = result else { return result };
+    let evidence = lab.evidence();
+    // Twice, since a skip is final and load may spoil one try.
+    match control(lab).or_else(|_| control(lab)) {
+        Ok(()) => {
+            lab.dismiss_server_showing(evidence);
+            result
+        }
+        Err(plain @ Stop::Breach(_)) => {
+            skip(format!("a plainer case, which is for {row}, fails too: {plain}"))
+        }
+        Err(stop) => Err(stop),
     }
 }

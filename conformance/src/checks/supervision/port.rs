@@ -1,37 +1,99 @@
 //! A port that a healthcheck can wait for.
 
-use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddrV4, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrIn};
 
-use crate::contract::Checked;
+use crate::base::trouble;
+use crate::contract::{Checked, timing};
+use crate::lab::policy::Readiness;
+
+const LONGEST_REQUEST: u64 = 64 << 10;
 
 /// A loopback port that refuses connections until it is opened. It is bound all along, so
 /// nothing else can take it.
-pub struct Port(OwnedFd);
+pub struct Port {
+    socket: TcpListener,
+    address: SocketAddrV4,
+    readiness: Readiness,
+    /// What requests are answered with. The thread that answers ends when this has gone.
+    status: OnceLock<Arc<AtomicU16>>,
+}
 
 impl Port {
-    pub fn closed() -> Checked<Self> {
+    pub fn closed(readiness: Readiness) -> Checked<Self> {
         #[cfg(target_os = "linux")]
         let flags = SockFlag::SOCK_CLOEXEC;
         #[cfg(not(target_os = "linux"))]
         let flags = SockFlag::empty();
-        let fd = socket::socket(AddressFamily::Inet, SockType::Stream, flags, None)
-            .map_err(io::Error::from)?;
-        fcntl(&fd, F_SETFD(FdFlag::FD_CLOEXEC)).map_err(io::Error::from)?;
-        socket::bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0)).map_err(io::Error::from)?;
-        Ok(Self(fd))
+        let bind = || {
+            let fd = socket::socket(AddressFamily::Inet, SockType::Stream, flags, None)?;
+            fcntl(&fd, F_SETFD(FdFlag::FD_CLOEXEC))?;
+            socket::bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0))?;
+            let address = socket::getsockname::<SockaddrIn>(fd.as_raw_fd())?.into();
+            io::Result::Ok(Self { socket: fd.into(), address, readiness, status: OnceLock::new() })
+        };
+        Ok(bind()?)
     }
 
-    pub fn address(&self) -> String {
-        socket::getsockname::<SockaddrIn>(self.0.as_raw_fd())
-            .map(|address| address.to_string())
-            .unwrap_or_default()
+    /// Its key and value in a healthcheck.
+    pub fn entry(&self) -> (&'static str, String) {
+        self.readiness.entry(&self.address.to_string())
     }
 
     pub fn open(&self) -> Checked {
-        Ok(socket::listen(&self.0, Backlog::MAXCONN).map_err(io::Error::from)?)
+        match self.readiness {
+            Readiness::Tcp => self.accept_silently(),
+            Readiness::Http => self.answer_with(200),
+        }
     }
+
+    /// The kernel completes each connection, and nothing reads from it.
+    pub fn accept_silently(&self) -> Checked {
+        Ok(socket::listen(&self.socket, Backlog::MAXCONN).map_err(io::Error::from)?)
+    }
+
+    pub fn answer_with(&self, code: u16) -> Checked {
+        if let Some(status) = self.status.get() {
+            status.store(code, SeqCst);
+            return Ok(());
+        }
+        self.accept_silently()?;
+        let listener = self.socket.try_clone()?;
+        let status = Arc::downgrade(self.status.get_or_init(|| Arc::new(code.into())));
+        Ok(trouble::spawn_thread(move || {
+            for caller in listener.incoming() {
+                let Some(code) = status.upgrade().map(|it| it.load(SeqCst)) else { return };
+                let _ = caller.inspect_err(trouble::consider).and_then(|it| answer(&it, code));
+            }
+        })?)
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        if self.status.take().is_some() {
+            // Wakes the thread that accepts.
+            let _ = TcpStream::connect_timeout(&self.address.into(), timing::moment());
+        }
+    }
+}
+
+fn answer(mut caller: &TcpStream, code: u16) -> io::Result<()> {
+    caller.set_read_timeout(Some(timing::about()))?;
+    // To close with the request unread would reset the connection.
+    for line in BufReader::new(caller.take(LONGEST_REQUEST)).lines() {
+        if line?.is_empty() {
+            break;
+        }
+    }
+    let reason = if code == 200 { "OK" } else { "Service Unavailable" };
+    let head =
+        format!("HTTP/1.1 {code} {reason}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+    caller.write_all(head.as_bytes())
 }
