@@ -23,6 +23,7 @@ pub fn bench(options: &BenchOptions) -> anyhow::Result<()> {
     ensure!(options.server.url.is_none(), "bench measures a server on stdio; it takes no --url");
     options.json.iter().try_for_each(|path| console::check_savable(path))?;
     let Subject { site, survey, .. } = &options.server.open()?;
+    ensure!(survey.tools.iter().all(Mapping::runs_commands), "no tool runs commands to measure");
     let measure = |tool: &Mapping| {
         measure(site, tool, options.calls.get())
             .with_context(|| format!("cannot measure {}", tool.name))

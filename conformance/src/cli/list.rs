@@ -29,7 +29,8 @@ it matters and how it is usually fixed.
 | declared | By the tool's schema or its [adapter](adapters.md). |
 
 A row is `skip` when one of its [needs](#needs) cannot be met. `restart` and `healthcheck` are about
-the `before` commands of a [config](config.md). Rows that inspect or signal the server find its
+the `before` commands of a [config](config.md), or the services of
+[another supervisor](supervisors.md). Rows that inspect or signal the server find its
 process through the probe's ancestry, and skip where they cannot.
 "#;
 

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 
 use super::options::ServerOptions;
 use super::secrets::note_secrets;
-use crate::adapter::Adapter;
+use crate::adapter::{Adapter, Mapping};
 use crate::base::secrets::redact;
 use crate::base::words::{shell_line, text_of};
 use crate::base::{clock, regex};
@@ -52,7 +52,9 @@ impl ServerOptions {
         let mut words = vec!["shellproof".to_owned(), "run".into()];
         words.extend(options);
         let mut option = |flag: &str, value: String| words.extend([format!("--{flag}"), value]);
-        option("tool", tool.into());
+        if tool != Mapping::NO_TOOL {
+            option("tool", tool.into());
+        }
         if let Some(adapter) = &self.adapter {
             option("adapter", adapter.clone());
         }

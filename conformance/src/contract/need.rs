@@ -27,6 +27,10 @@ pub enum Need {
     CancelNotification,
     OwnServer,
     Config,
+    /// A part of `{before}`, such as `before.restart.delay`, that the config template must take.
+    Setting(&'static str),
+    Gate,
+    HttpReadiness,
     Terminal,
     /// Unmet only where a stop tool stands in for a timeout.
     NoStopInstead,
@@ -91,6 +95,9 @@ impl Need {
                 "A server that shellproof launches for this row, which signals or inspects it.",
             ),
             Self::Config => ("config", "`{config}`, for an own server with `before` commands."),
+            Self::Setting(_) => ("setting", "A config template that takes the row's setting."),
+            Self::Gate => ("gate", "Healthchecks in the config, and a tool that runs commands."),
+            Self::HttpReadiness => ("HTTP readiness", "An adapter that declares it."),
             Self::Terminal => ("terminal", "The server is launched with a controlling terminal."),
             Self::NoStopInstead => {
                 ("no stop instead", "A tool with a timeout, or with no stop tool in its place.")

@@ -50,6 +50,8 @@ durations! {
     probe_lifetime = 400_000;
     /// The `delay` between restarts that checks configure.
     restart_delay = 50;
+    /// Spent on the delays between one command's restarts.
+    restarting = 6_000;
     /// The healthcheck `interval` that checks configure.
     health_interval = 250;
     /// The contract's "about", for healthchecks.
@@ -58,8 +60,5 @@ durations! {
 
 // Fixed by the contract, so never scaled.
 pub const LONGEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-pub const DEFAULT_RESTART_DELAY: Duration = Duration::from_secs(5);
-pub const DEFAULT_HEALTH_INTERVAL: Duration = Duration::from_secs(1);
-pub const DEFAULT_HEALTH_TIMEOUT: Duration = Duration::from_secs(30);
 /// Timers and reported durations round; this much is never held against a server.
 pub const ROUNDING: Duration = Duration::from_millis(20);

@@ -16,8 +16,6 @@ use crate::contract::{Checked, timing, undecided};
 use crate::server::{Evidence, LaunchLine, Server, Settings};
 use crate::witness::Folder;
 
-const CONFIG_NAME: &str = "config.json";
-
 /// Start-up is the one part of a check that is heavy on the processor.
 static STARTING: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)));
@@ -73,15 +71,16 @@ impl<'a> Launcher<'a> {
 
     /// Writes the config that the line names, if it names one.
     pub fn prepare_launch(&self) -> Checked<LaunchLine> {
+        let template = self.site.target.template();
         let line = LaunchLine::new(
             &self.site.target,
             &self.settings,
             self.variables(),
-            &self.folder.dir.join(CONFIG_NAME),
+            &self.folder.dir.join(template.file_name()),
             self.usual_timeout,
         )?;
         if let Some(config) = &line.config {
-            self.folder.write(CONFIG_NAME, config.as_bytes())?;
+            self.folder.write(template.file_name(), config.as_bytes())?;
         }
         Ok(line)
     }

@@ -29,12 +29,12 @@ pub use self::running::{Running, Sent};
 pub use self::settings::{Control, NO_TIMEOUT, cap_near};
 use crate::adapter::Mapping;
 // What the lab hands out, so that a check imports nothing from below it.
-pub use crate::adapter::{Form, Outcome, State, Unit, leaves, wording};
+pub use crate::adapter::{Form, Outcome, State, Unit, leaves, policy, wording};
 use crate::base::bell::Bell;
 use crate::base::words::text_of;
 use crate::contract::{Checked, Need, timing};
 pub use crate::driver::Route;
-pub use crate::driver::supervisor::{Supervised, go_duration};
+pub use crate::driver::supervisor::Supervised;
 use crate::driver::{Driver, Launcher, Site};
 use crate::server::{Evidence, Launched, Server, StdioKind, Target};
 use crate::witness::{Folder, Witness};
@@ -117,6 +117,11 @@ impl<'a> Lab<'a> {
     /// Ends the server, so that the next call has a new one.
     pub fn dismiss_server(&mut self) {
         self.launcher.dismiss();
+    }
+
+    /// The same, and the report shows `evidence` in place of what it left.
+    pub fn dismiss_server_showing(&mut self, evidence: Evidence) {
+        self.launcher.dismiss_showing(evidence);
     }
 
     /// The probe as a command names it.

@@ -87,6 +87,9 @@ impl Lab<'_> {
             | Need::OptionalTimeout
             | Need::Timeout
             | Need::KnownCap
+            | Need::Setting(_)
+            | Need::Gate
+            | Need::HttpReadiness
             | Need::Root
             | Need::Stdio
             | Need::Http

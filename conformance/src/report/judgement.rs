@@ -39,6 +39,9 @@ pub struct Judgement {
     pub exchange: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
+    /// The file that `{config}` named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
     #[serde(default)]
@@ -77,6 +80,7 @@ impl Judgement {
             expected_failure: None,
             exchange: Vec::new(),
             stderr: None,
+            config: None,
             rerun: None,
             duration_ms: 0,
             left_out: false,
@@ -109,6 +113,7 @@ impl Judgement {
             ("note", self.note.clone()),
             ("known", self.expected_failure.clone()),
             (EXCHANGE, (!self.exchange.is_empty()).then(|| self.exchange.join("\n"))),
+            ("config", self.config.clone()),
             ("stderr", self.stderr.clone()),
             ("rerun", self.rerun.clone()),
         ];

@@ -87,6 +87,7 @@ fn judge(task: Task, trial: Trial) -> Judgement {
         }
     }
     judgement.exchange = trial.evidence.transcript.lines();
+    judgement.config = trial.evidence.config;
     judgement.stderr = Some(trial.evidence.stderr).filter(|log| !log.is_empty());
     judgement
 }

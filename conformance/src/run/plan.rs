@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::adapter::policy::Readiness;
 use crate::adapter::{Form, Handle, Mapping};
 use crate::checks::{Check, Tag};
 use crate::contract::Need;
@@ -42,6 +43,8 @@ impl<'a> Plan<'a> {
             if check.has(Tag::Slow) && !slow {
                 let reason = "runs only with --slow".into();
                 plan.skipped.push(Skipped { task, reason, left_out: true });
+            } else if !tool.runs_commands() && !check.needs.contains(&Need::Config) {
+                plan.skipped.push(Skipped { task, reason: NO_TOOL.into(), left_out: false });
             } else if let Some(reason) = unmet() {
                 plan.skipped.push(Skipped { task, reason, left_out: false });
             } else if check.has(Tag::Alone) {
@@ -78,6 +81,7 @@ impl Task<'_> {
     }
 }
 
+const NO_TOOL: &str = "needs a tool that runs commands";
 const ONLY_A_STOP: &str =
     "the tool has no timeout, and a wait is none; its jobs are stopped instead";
 
@@ -90,6 +94,7 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
     let root = || target.root(arguments.probe_by_name);
     let has_timeout = Control::of_timeout(target, tool) != Control::Nowhere;
     let of_handle = |holds: fn(&Handle) -> bool| tool.handle.as_ref().is_some_and(holds);
+    let readiness = &target.adapter.supervisor.healthcheck.readiness;
     let no_terminal = || unless(tool.terminal.is_none(), "the tool runs commands on a terminal");
     match need {
         Need::ArgumentList => unless(
@@ -140,9 +145,23 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
             "a disconnect leaves no way to reply",
         ),
         Need::OwnServer => unless(target.launches(), "needs a server that shellproof launches"),
+        Need::Config if target.mentions("config") => {
+            unless(target.can_set("before"), "the config template takes no services")
+        }
         Need::Config => {
             unless(target.can_set("before"), "needs {config} in the server's arguments")
         }
+        Need::Setting(name) => unless(
+            target.can_set(name),
+            &format!("the config template takes no {}", name.trim_start_matches("before.")),
+        ),
+        Need::Gate => unless(tool.runs_commands(), NO_TOOL)
+            .or(unless(!readiness.is_empty(), "the adapter declares no healthchecks"))
+            .or_else(|| why_unmet(Need::Setting("before.healthcheck"), target, tool)),
+        Need::HttpReadiness => unless(
+            readiness.contains(&Readiness::Http),
+            "`supervisor.healthcheck.readiness` does not declare http",
+        ),
         Need::NoTerminal => no_terminal(),
         Need::ClosedStdin => no_terminal().or(unless(
             !of_handle(|it| it.input.is_some() && it.for_input.is_empty() && !it.on_request),

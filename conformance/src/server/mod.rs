@@ -35,6 +35,7 @@ pub struct Server {
     client: Client,
     launched: Option<Launched>,
     handshake: Handshake,
+    config: Option<String>,
     /// Tool calls that close what we opened, and that might outlive the server.
     farewells: RefCell<Vec<Value>>,
 }
@@ -44,6 +45,7 @@ pub struct Server {
 pub struct Evidence {
     pub transcript: Transcript,
     pub stderr: String,
+    pub config: Option<String>,
 }
 
 impl Server {
@@ -81,6 +83,7 @@ impl Server {
             client,
             launched,
             handshake: Handshake::default(),
+            config: line.shown_config.clone(),
             farewells: RefCell::default(),
         })
     }
@@ -96,7 +99,7 @@ impl Server {
 
     pub fn evidence(&self) -> Evidence {
         let stderr = self.launched.as_ref().map(|it| it.stderr_excerpt(900)).unwrap_or_default();
-        Evidence { transcript: self.client.inbox.transcript(), stderr }
+        Evidence { transcript: self.client.inbox.transcript(), stderr, config: self.config.clone() }
     }
 
     pub fn exit(&self) -> Option<(ExitStatus, Instant)> {

@@ -200,14 +200,19 @@ const STDIN_NOT_PROTOCOL: Row = Row {
 
 fn stdin_not_protocol(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([Hold, PeekStdin, Hold]))?;
+    cannot_read_the_protocol(lab, &running.leader)
+}
+
+/// For a probe that holds before it peeks at its stdin.
+pub fn cannot_read_the_protocol(lab: &mut Lab, leader: &Probe) -> Checked {
     let servers = lab.server()?.client().stdio().map(|stdio| stdio.identity);
-    let is_ours = servers.is_some() && servers == running.leader.facts.stdin_identity;
+    let is_ours = servers.is_some() && servers == leader.facts.stdin_identity;
     require(!is_ours, "a stdin of its own", "the server's own stdin")?;
     // Behind a wrapper that relays stdin, only a read can tell.
-    running.leader.go_on(0);
+    leader.go_on(0);
     for _ in 0..10 {
         lab.server()?.client().request("tools/list", json!({}));
-        if let Some(read) = running.leader.stdin_within(timing::glance()) {
+        if let Some(read) = leader.stdin_within(timing::glance()) {
             return require(
                 read.length == 0 || !read.start.contains('"'),
                 "none of the protocol",
