@@ -48,6 +48,11 @@ fn trips_its_checks(flaw: &str, checks: &[String]) -> Result<(), Failed> {
     let (name, style) = flaw.split_once('@').unwrap_or((flaw, "nezha"));
     let ran = finish_now(&mut match style {
         "http" => over_http(&words, &format!("--flaw {name}")),
+        "ini" => {
+            let adapter = repository().join(OTHER_POLICY);
+            let words = format!("{words} --adapter {}", adapter.display());
+            against_flawed(&words, &format!("--flaw {name} --services {{config}}"))
+        }
         "bare" => against_flawed(&words, &format!("--flaw {name}")),
         "nezha" | "shell" | "json-text" | "python-dict" => {
             against_flawed(&words, &format!("--flaw {name} --style {style} --config {{config}}"))

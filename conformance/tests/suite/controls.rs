@@ -11,7 +11,7 @@ fn without_a_flaw_the_same_server_conforms() {
     let skipped = ran.ids_with(&["skip"]);
     let skipped: Vec<_> = skipped
         .iter()
-        .filter(|id| *id != "detach/multiplexers")
+        .filter(|id| *id != "detach/multiplexers" && *id != "healthcheck/hung-probe")
         .filter(|id| !["http/", "job/", "session/"].iter().any(|area| id.starts_with(area)))
         .collect();
     assert_eq!(skipped, ["exec/shell-syntax", "timeout/default", "healthcheck/default-timeout"]);

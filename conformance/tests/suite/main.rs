@@ -9,6 +9,7 @@ mod inference;
 mod reports;
 mod shapes;
 mod structure;
+mod supervisors;
 #[path = "../support/mod.rs"]
 mod support;
 mod trouble;

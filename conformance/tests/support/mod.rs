@@ -5,6 +5,8 @@ use assert_cmd::Command;
 use serde_json::Value;
 
 pub const HARNESS: &str = env!("CARGO_BIN_EXE_shellproof");
+/// The adapter for the flawed server's `--services`.
+pub const OTHER_POLICY: &str = "fixtures/adapters/supervisors/flawed.yaml";
 pub const TOKEN: &str = "t0k3n-for-these-tests";
 
 /// A test that fills the machine takes this for writing, so that it skews no other test's verdicts.
