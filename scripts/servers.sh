@@ -14,6 +14,7 @@ declare -rA VERSION_OF=(
   [mcp-shell-server]=1.1.14 [cli-mcp-server]=0.2.5 [mcp-server-commands]=0.5.0 [bash-command-mcp]=0.1.5
   [mcp-yieldshell]=1.1.2 [desktop-commander]=0.3.5 [execkit-mcp]=0.10.1 [mcp-background-job]=0.1.2
   [tfbash-mcp]=0.2.1 [shell-mcp-server]=0.1.0 [ssh-mcp]=2.11.0 [terminal-mcp]=0.1.8
+  [supervisord-mcp]=1.0.0
 )
 # An SDK decides some verdicts, such as cancel/silent, so these are pinned too.
 readonly PYTHON_SDK=1.30.0
@@ -52,6 +53,7 @@ install_servers() {
       mcp-shell-server | cli-mcp-server) from_pypi python3 "$name" "mcp==$PYTHON_SDK" ;;
       mcp-yieldshell | tfbash-mcp | shell-mcp-server) from_pypi "$python" "$name" "mcp==$PYTHON_SDK" ;;
       mcp-background-job) from_pypi "$python" "$name" fastmcp==4.2.11 mcp==2.4.1 ;;
+      supervisord-mcp) from_pypi python3 "$name" "mcp==$PYTHON_SDK" supervisor==4.2.5 ;;
       execkit-mcp) from_pypi python3 "$name" ;;
       desktop-commander) PATH=$TOOLS/node-22/bin:$PATH from_npm "$name" @wonderwhy-er/ ;;
       ssh-mcp) PATH=$TOOLS/node-22/bin:$PATH from_npm "$name" ;;
@@ -61,9 +63,9 @@ install_servers() {
   done
 }
 
-# against SERVER SUBCOMMAND [OPTION...]: launch settings only, no adapter. A published server gets
-# a fresh HOME, an empty environment, and a network with only loopback. It is named without its
-# path, so that reports hold none of this machine's.
+# against SERVER SUBCOMMAND [OPTION...]: launch settings only, and an adapter only for a supervisor.
+# A published server gets a fresh HOME, an empty environment, and a network with only loopback. It
+# is named without its path, so that reports hold none of this machine's.
 against() (
   local name=$1 command=("$1") settings=() sandbox=() wrapper=() node home
   if [[ $name == shellproof-server ]]; then
@@ -84,6 +86,10 @@ against() (
     shell-mcp-server)
       settings=(--env 'COMMAND_TIMEOUT={timeout}')
       command=(python -c 'import shell_mcp_server as s; s.main()' '{dir}')
+      ;;
+    supervisord-mcp)
+      settings=(--adapter fixtures/adapters/supervisors/supervisord.yaml)
+      command=(python scripts/with_supervisord.py '{config}')
       ;;
     desktop-commander)
       node=$TOOLS/node-22/bin
