@@ -26,9 +26,9 @@ lint() {
     "$venv/bin/pip" install --quiet --disable-pip-version-check "${pins[@]}"
     touch "$venv/installed"
   fi
-  "$venv/bin/ruff" check --no-cache .ci/hosts
-  "$venv/bin/ruff" format --no-cache --check .ci/hosts
-  "$venv/bin/mypy" --strict --cache-dir "$venv/cache" .ci/hosts
+  "$venv/bin/ruff" check --no-cache .ci/hosts scripts
+  "$venv/bin/ruff" format --no-cache --check .ci/hosts scripts
+  "$venv/bin/mypy" --strict --cache-dir "$venv/cache" .ci/hosts scripts/*.py
 }
 
 need_node() {
