@@ -4,6 +4,7 @@ set -euo pipefail
 
 [[ $1 == test ]] || exec "$REAL_CARGO" "$@"
 export CARGO=$REAL_CARGO CARGO_INCREMENTAL=1
+[[ -e target ]] || cp -a "$PREBUILT" target
 [[ $* != *--no-run* ]] || exec "$REAL_CARGO" build --locked --package shellproof-server
 
 # check TOOL PATTERN...: a mutant may signal anything, so it gets a PID namespace of its own.

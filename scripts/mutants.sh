@@ -2,7 +2,7 @@
 # Has cargo-mutants break the reference, with the harness alone as the test, and prints the score.
 #
 # usage: scripts/mutants.sh [OPTION...]    options go to cargo-mutants, such as --iterate or -F REGEX
-#   JOBS      mutants at once (default: 3)
+#   JOBS      mutants at once (default: 5)
 #   REPORTS   where to keep the outcomes (default: target/mutants)
 set -euo pipefail
 
@@ -19,9 +19,14 @@ program=$TOOLS/cargo-mutants-$VERSION/bin/cargo-mutants
 need_bubblewrap
 [[ -x $BIN/shellproof ]] || build_release
 
+# Each of cargo-mutants' copies of the tree starts from this build.
+export PREBUILT
+PREBUILT=$(realpath "$reports")/target
+CARGO_INCREMENTAL=1 cargo build --locked --package shellproof-server --target-dir "$PREBUILT"
+
 # Saved output is no part of the contract, and the other two files are compiled only for macOS.
 REAL_CARGO=$(command -v cargo) CARGO=$PWD/scripts/mutants-cargo.sh \
-  "$program" mutants --package shellproof-server --output "$reports" --jobs "${JOBS:-3}" \
+  "$program" mutants --package shellproof-server --output "$reports" --jobs "${JOBS:-5}" \
   --baseline skip --timeout 900 --gitignore true --no-shuffle \
   --file "$SOURCE/job/**" --file "$SOURCE/process/**" --file "$SOURCE/before.rs" \
   --exclude "$SOURCE/job/saved/**" --exclude posix.rs --exclude posix_spawn.rs "$@" || (($? == 2))

@@ -180,7 +180,11 @@ fn may_keep_writing(lab: &mut Lab) -> Checked {
     }
     let detached = running.tree().only(&["detached"]);
     detached.alive_after(timing::moment(), "the reply")?;
-    let writer = &detached[0];
+    writes_go_through(lab, &detached[0])
+}
+
+/// Lets `writer` go on from its first rest, and requires that it gets to its second.
+pub fn writes_go_through(lab: &Lab, writer: &Probe) -> Checked {
     writer.go_on(0);
     let is_done = || writer.rests() > 1 || writer.ended().is_some();
     if !lab.bell().holds_within(timing::timeout_grace(), is_done) {

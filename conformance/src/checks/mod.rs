@@ -1,6 +1,7 @@
 //! The registry: every row of the contract, each beside the check that decides it.
 
 mod cancel;
+mod cases;
 mod confinement;
 mod detach;
 mod exec;
@@ -39,6 +40,7 @@ mod prelude {
     pub use crate::base::words::{shell_word, text_of};
     pub use crate::checks::Row;
     pub use crate::checks::Tag::*;
+    pub use crate::checks::cases::{unless_also, unless_skipped};
     pub use crate::contract::Level::{Must, Should};
     pub use crate::contract::{
         Basis, Checked, Need, Stop, breach, require, skip, timing, undecided,
@@ -62,11 +64,6 @@ mod prelude {
     /// A line on which the shell itself puts `job` in the background before it runs the probe.
     pub fn after_a_shell_job(lab: &Lab, job: &SavedScript) -> String {
         format!("{} {job} >/dev/null 2>&1 & {{}}", shell_word(&lab.probe()))
-    }
-
-    /// Goes on where a further case does not apply, as when the server's policy refuses it.
-    pub fn unless_skipped(case: Checked) -> Checked {
-        if matches!(case, Err(Stop::Skip(_))) { Ok(()) } else { case }
     }
 
     /// A leader with a child and a grandchild, all holding.

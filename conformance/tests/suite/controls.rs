@@ -64,3 +64,29 @@ fn the_reference_passes_every_row_through_both_tools() {
         .map(|row| format!("{} {}: {}\n", row["id"], row["tool"], row["reason"]));
     insta::assert_snapshot!("reference_skips", skipped.collect::<String>());
 }
+
+/// A row asks what it states, so a fault that another row covers must not trip it.
+#[test]
+fn a_row_leaves_other_faults_to_other_rows() {
+    for (flaw, rows) in [
+        ("exit-code-is-boolean", "reaping/held-pipe"),
+        ("skips-last-read", "reaping/held-pipe exec/stream-paths exec/keeps-indent"),
+        ("slow-to-reply", "detach/survives-return detach/survives-timeout"),
+        ("missing-directory-falls-back", "confinement/refusal-names-cause"),
+        ("ignores-cancel", "cancel/spares-detached"),
+    ] {
+        let words = rows
+            .split(' ')
+            .fold("run --strict --json -".to_owned(), |words, row| format!("{words} --only {row}"));
+        let ran =
+            finish(&mut against_flawed(&words, &format!("--flaw {flaw} --config {{config}}")));
+        assert_eq!(ran.ids_with(&["pass", "skip"]).join(" ").len(), rows.len(), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn the_two_signals_are_reported_apart() {
+    let words = "run --only shutdown/signal-reaps";
+    let ran = finish(&mut against_flawed(words, "--flaw handles-only-sigterm")).exits(1);
+    ran.says("exit on SIGINT").says("SIGTERM is handled");
+}

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::checks::prelude::*;
-use crate::checks::supervision::{
-    Dialling, Gate, TIMEOUT_SETTING, or_declare, policy, unless_also,
-};
+use crate::checks::supervision::{Dialling, Gate, TIMEOUT_SETTING, or_declare, policy};
 use crate::lab::policy::Readiness;
 
 pub const PARALLEL: Row = Row {

@@ -4,9 +4,7 @@ use super::giving_up::gives_up_on_a_closed_port;
 use crate::base::clock::poll_interval;
 use crate::base::interrupt::interrupted;
 use crate::checks::prelude::*;
-use crate::checks::supervision::{
-    Dialling, Gate, TIMEOUT_SETTING, or_declare, policy, unless_also,
-};
+use crate::checks::supervision::{Dialling, Gate, TIMEOUT_SETTING, or_declare, policy};
 use crate::lab::policy::Durations;
 
 pub const DURATIONS: Row = Row {

@@ -146,23 +146,18 @@ const HELD_PIPE: Row = Row {
 };
 
 fn held_pipe(lab: &mut Lab) -> Checked {
-    let mut ends_beside = |job: Option<Step>| {
-        let outcome = lab.start(Call::new(job.into_iter().chain([Hold, out()])))?.release()?;
-        require(outcome.has(Stream::Stdout, OUT), format!("stdout {OUT:?}"), outcome)
-    };
     let writing = Fork("writing-job".into(), vec![Chatter(timing::chatter())]);
-    let with_a_job =
-        ends_beside(Some(Step::child("silent-job", []))).and_then(|()| ends_beside(Some(writing)));
-    if matches!(with_a_job, Err(Stop::Breach(_))) {
-        let evidence = lab.evidence();
+    let jobs = [Step::child("silent-job", []), writing];
+    let ended = jobs.into_iter().try_for_each(|job| ends_beside(lab, Some(job)));
+    unless_also(lab, ended, "exec/trailing-output", |lab| {
         lab.end_all_probes();
-        let alone = lab.start(Call::new([Hold, out()]))?.release();
-        if !alone.is_ok_and(|outcome| outcome.has(Stream::Stdout, OUT)) {
-            return skip("the reply is late, or lacks the output, with no background job too");
-        }
-        lab.dismiss_server_showing(evidence);
-    }
-    with_a_job
+        ends_beside(lab, None)
+    })
+}
+
+fn ends_beside(lab: &mut Lab, job: Option<Step>) -> Checked {
+    let outcome = lab.start(Call::new(job.into_iter().chain([Hold, out()])))?.release()?;
+    require(outcome.has(Stream::Stdout, OUT), format!("stdout {OUT:?}"), outcome)
 }
 
 const OTHER_GROUPS: Row = Row {

@@ -1,9 +1,7 @@
 //! How often a command that keeps failing is started.
 
 use crate::checks::prelude::*;
-use crate::checks::supervision::{
-    BUDGET_SETTING, Block, Service, or_declare, policy, supervise, unless_also,
-};
+use crate::checks::supervision::{BUDGET_SETTING, Block, Service, or_declare, policy, supervise};
 use crate::lab::policy::Sequel;
 
 pub const OMITTED: Row = Row {

@@ -2,13 +2,9 @@
 
 use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
-use crate::checks::exec::input::cannot_read_the_protocol;
 use crate::checks::prelude::*;
-use crate::checks::protocol::nothing_but_json_rpc;
 use crate::checks::shutdown::exits_within;
-use crate::checks::supervision::{
-    Block, DELAY_SETTING, Service, supervise, supervise_idly, unless_also,
-};
+use crate::checks::supervision::{Block, DELAY_SETTING, Service, supervise, supervise_idly};
 
 pub const STOP_DURING_DELAY: Row = Row {
     id: "restart/stop-during-delay",
@@ -127,51 +123,4 @@ fn no_leftovers(lab: &mut Lab) -> Checked {
         server.process_above(&second)?.signal(signal);
         Tree::from_iter([second, second_child]).gone(signal.as_str())
     })
-}
-
-pub const QUIET_STDOUT: Row = Row {
-    id: "restart/quiet-stdout",
-    level: Must,
-    tags: &[],
-    needs: &[Need::Stdio, Need::Config],
-    requirement: "A command's output never reaches the protocol stream.",
-    why: "A helper's banner on stdout corrupts the protocol.",
-    fix: "Send both of its streams to the server's stderr.",
-    check: quiet_stdout,
-};
-
-fn quiet_stdout(lab: &mut Lab) -> Checked {
-    let steps = [Stdout(format!("{OUT}\n")), Stderr(format!("{ERR}\n")), Hold];
-    let service = Service::new(lab, steps, None)?;
-    let server = supervise(lab, &[&service])?;
-    let leader = service.start(&server, 1)?;
-    lab.bell().holds_within(timing::patience(), || leader.rests() > 0);
-    pause(timing::moment());
-    let quiet = nothing_but_json_rpc(lab);
-    let is_the_commands = |stop: &Stop| [OUT, ERR].iter().any(|it| stop.to_string().contains(it));
-    if quiet.as_ref().is_err_and(is_the_commands) {
-        return quiet;
-    }
-    unless_also(lab, quiet, "protocol/clean-stdout", |lab| {
-        supervise(lab, &[])?;
-        nothing_but_json_rpc(lab)
-    })
-}
-
-pub const NO_PROTOCOL_INPUT: Row = Row {
-    id: "restart/no-protocol-input",
-    level: Must,
-    tags: &[Since(2)],
-    needs: &[Need::Stdio, Need::Config],
-    requirement: "A supervised command cannot read the JSON-RPC stream.",
-    why: "`ssh -L` reads its stdin, and so eats the host's requests for as long as it runs.",
-    fix: "Give supervised commands `/dev/null` as stdin.",
-    check: no_protocol_input,
-};
-
-fn no_protocol_input(lab: &mut Lab) -> Checked {
-    let service = Service::new(lab, [Hold, PeekStdin, Hold], None)?;
-    let server = supervise_idly(lab, &[&service])?;
-    let leader = service.start(&server, 1)?;
-    cannot_read_the_protocol(lab, &leader)
 }

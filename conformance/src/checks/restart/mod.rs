@@ -3,6 +3,7 @@
 mod budget;
 mod lifetime;
 mod sequel;
+mod streams;
 
 use super::Row;
 
@@ -20,6 +21,7 @@ pub const ROWS: &[Row] = &[
     lifetime::ENDS_WITH_SERVER,
     lifetime::ENDS_ON_EOF,
     lifetime::NO_LEFTOVERS,
-    lifetime::QUIET_STDOUT,
-    lifetime::NO_PROTOCOL_INPUT,
+    streams::QUIET_STDOUT,
+    streams::MAY_WRITE,
+    streams::NO_PROTOCOL_INPUT,
 ];
