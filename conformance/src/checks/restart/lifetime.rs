@@ -1,4 +1,4 @@
-//! A command ends with its server, and keeps out of the protocol while it lives.
+//! A command ends with its server.
 
 use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
