@@ -6,6 +6,10 @@ const MAX_VALUES: usize = 50_000;
 /// Parsed, the smallest object takes some 700 bytes.
 const MAX_CONTAINERS: usize = 5_000;
 
+/// The only protocol revision in which a message may be an array of messages.
+pub const BATCH_REVISION: &str = "2025-03-26";
+const MAX_BATCH_MESSAGES: usize = 512;
+
 pub const LONGEST_ESCAPE: usize = r"\u0000".len();
 /// JSON allows these as they are, but some hosts end a line at them.
 const LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
@@ -58,12 +62,20 @@ pub fn check_values(json: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// The top level of a JSON object with its nested values emptied: enough to find the id of a
+pub fn check_batch<T>(messages: &[T]) -> Result<(), String> {
+    match messages.len() {
+        1..=MAX_BATCH_MESSAGES => Ok(()),
+        count => Err(format!("a batch holds 1 to {MAX_BATCH_MESSAGES} messages, not {count}")),
+    }
+}
+
+/// A message, or each of a batch, with its nested values emptied: enough to find the id of a
 /// request that is too large to parse.
 #[derive(Default)]
 pub struct Outline {
     pub json: Vec<u8>,
     depth: usize,
+    is_batch: bool,
     strings: Strings,
 }
 
@@ -74,13 +86,15 @@ impl Outline {
         for &byte in bytes {
             let depth_before = self.depth;
             if self.strings.is_outside(byte) {
+                self.is_batch |= self.depth == 0 && byte == b'[';
                 match byte {
                     b'{' | b'[' => self.depth += 1,
                     b'}' | b']' => self.depth = self.depth.saturating_sub(1),
                     _ => {}
                 }
             }
-            if self.depth.min(depth_before) <= 1 && self.json.len() < Self::LIMIT {
+            let kept_depth = 1 + usize::from(self.is_batch);
+            if self.depth.min(depth_before) <= kept_depth && self.json.len() < Self::LIMIT {
                 self.json.push(byte);
             }
         }

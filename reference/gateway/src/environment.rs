@@ -25,10 +25,9 @@ pub fn take_token() -> Option<OsString> {
     Some(token)
 }
 
-/// Our environment without the token variable, or any other that holds a copy of a token.
-pub fn for_children(tokens: &[Token]) -> Environment {
-    let is_clean = |(name, value): &(OsString, OsString)| {
+/// Takes out the token variable, and any other that holds a copy of a token.
+pub fn withhold(tokens: &[Token], environment: &mut Environment) {
+    environment.retain(|(name, value)| {
         name != TOKEN_VARIABLE && !tokens.iter().any(|token| token.appears_in(value.as_bytes()))
-    };
-    std::env::vars_os().filter(is_clean).collect()
+    });
 }

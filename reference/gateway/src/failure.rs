@@ -14,6 +14,7 @@ pub enum Kind {
     AuditFailed,
     ShuttingDown,
     Cancelled,
+    Revoked,
     NoAnswer,
     FateUnknown,
 }
@@ -22,11 +23,13 @@ pub enum Kind {
 pub struct Failure {
     pub kind: Kind,
     reason: String,
+    /// The server had the command, and has confirmed that it stops it.
+    pub was_stopped: bool,
 }
 
 impl Kind {
     pub fn because(self, reason: impl Into<String>) -> Failure {
-        Failure { kind: self, reason: reason.into() }
+        Failure { kind: self, reason: reason.into(), was_stopped: false }
     }
 
     pub fn code(self) -> &'static str {
@@ -40,29 +43,33 @@ impl Kind {
             Self::AuditFailed => "audit_failed",
             Self::ShuttingDown => "shutting_down",
             Self::Cancelled => "cancelled",
+            Self::Revoked => "revoked",
             Self::NoAnswer => "no_answer",
             Self::FateUnknown => "fate_unknown",
         }
     }
+}
 
+impl Failure {
     /// What a model needs in order to decide whether to try again.
-    fn consequence(self) -> &'static str {
-        match self {
-            Self::NoAnswer | Self::FateUnknown => {
-                " The command's fate is unknown: it may have run, in whole or in part. It was not \
+    fn consequence(&self) -> &'static str {
+        match self.kind {
+            Kind::NoAnswer | Kind::FateUnknown => {
+                "The command's fate is unknown: it may have run, in whole or in part. It was not \
                  sent again; check its effects before repeating it."
             }
-            Self::Cancelled => "",
-            _ => " The command was not run.",
+            _ if self.was_stopped => "The command was stopped, and may have run in part.",
+            _ => "The command was not run.",
         }
     }
 }
 
 /// Text alone: hosts hold structured content to the output schema, on errors too.
 impl From<Failure> for CallToolResult {
-    fn from(Failure { kind, reason }: Failure) -> Self {
+    fn from(failure: Failure) -> Self {
+        let Failure { kind, reason, .. } = &failure;
         let stop = if reason.ends_with(['.', '?']) { "" } else { "." };
-        let text = format!("{}: {reason}{stop}{}", kind.code(), kind.consequence());
+        let text = format!("{}: {reason}{stop} {}", kind.code(), failure.consequence());
         Self::error(vec![ContentBlock::text(text)])
     }
 }

@@ -15,6 +15,7 @@ mod token;
 mod tools;
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -25,11 +26,14 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Backlog, listen};
 use shellproof_common::{log, startup};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 use tracing_subscriber::filter::Targets;
 
 use crate::audit::Audit;
-use crate::config::Config;
+use crate::config::{Config, Inputs};
 use crate::fleet::Fleet;
+use crate::http::Endpoint;
 
 /// Enough for every connection and the pipes of a large fleet.
 const WANTED_DESCRIPTORS: u64 = 10_240;
@@ -37,6 +41,7 @@ const WANTED_DESCRIPTORS: u64 = 10_240;
 /// An MCP gateway that serves /mcp over HTTP and routes `exec` calls by `server_id`.
 ///
 /// A bearer token is always required: set SHELLPROOF_TOKEN, or name token files in the config.
+/// SIGHUP reloads the config and the token files.
 #[derive(Parser)]
 #[command(name = "shellproof-gateway", version)]
 struct Flags {
@@ -66,9 +71,10 @@ fn main() -> ExitCode {
 }
 
 fn start(flags: Flags, token: Option<OsString>) -> anyhow::Result<()> {
-    let config = Config::load(flags.config.as_deref(), flags.server, token)?;
+    let inputs = Inputs { path: flags.config, first_server: flags.server, variable: token };
+    let config = Config::load(inputs.clone())?;
     let Some(address) = flags.listen.filter(|_| !flags.check) else {
-        println!("ok: servers: {}, tokens: {}", config.servers.len(), config.tokens.len());
+        println!("ok: {}", config.summary());
         return Ok(());
     };
 
@@ -78,34 +84,79 @@ fn start(flags: Flags, token: Option<OsString>) -> anyhow::Result<()> {
     // `RUST_LOG` has no say: rmcp's own traces hold whole requests, with their env and stdin.
     log::install(Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::INFO));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(&address, config));
-    // A write to a stalled disk cannot be interrupted: do not wait for it.
-    runtime.shutdown_background();
+    let served = runtime.block_on(serve(&address, config, inputs));
     log::flush();
     served
 }
 
-async fn serve(address: &str, config: Config) -> anyhow::Result<()> {
-    // SIGHUP is left alone, so that nohup works.
+async fn serve(address: &str, config: Config, inputs: Inputs) -> anyhow::Result<()> {
     let shutdown = startup::shutdown_on(&[Signal::SIGINT, Signal::SIGTERM])?;
+    let mut hangups = signal(SignalKind::hangup())?;
+    // With a handler, a write past the limit on a file's size fails, and does not kill us.
+    let _file_too_large = signal(SignalKind::from_raw(Signal::SIGXFSZ as i32))?;
 
-    let Config { servers, tokens, audit_log, allowed } = config;
-    let audit = Arc::new(Audit::open(audit_log)?);
-    let listener = TcpListener::bind(address).await;
-    let listener = listener.with_context(|| format!("--listen: cannot listen on {address}"))?;
-    // The usual backlog of 128 would make part of a burst of callers wait a second to retry.
-    listen(&listener, Backlog::MAXCONN)?;
+    let listener =
+        bind(address).with_context(|| format!("--listen: cannot listen on {address}"))?;
     let address = listener.local_addr()?;
+    let audit = Arc::new(Audit::new());
+    let fleet = Arc::new(Fleet::new(&shutdown));
+    let endpoint = Arc::new(Endpoint::new(&fleet, &audit));
+    let gateway = Gateway { address, audit, fleet, endpoint };
+
+    let warnings = config.warnings();
+    gateway.apply(config)?;
     tracing::info!("listening on http://{address}{}", http::PATH);
     if !address.ip().is_loopback() {
         tracing::warn!("{address} is not loopback: tokens and commands travel unencrypted");
     }
-    for token in tokens.iter().filter(|token| token.is_short()) {
-        tracing::warn!("token {} is easy to guess; try `openssl rand -hex 32`", token.name);
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let reloads = shutdown.run_until_cancelled(async {
+        while hangups.recv().await.is_some() {
+            if let Err(error) = gateway.reload(inputs.clone()).await {
+                tracing::error!("not reloaded, so nothing has changed: {error:#}");
+            }
+        }
+    });
+    let serving = http::serve(listener, &gateway.endpoint, &shutdown);
+    tokio::join!(serving, reloads, gateway.fleet.stopped());
+    Ok(())
+}
+
+/// Not with tokio, which panics if it cannot start a thread to look up a name.
+fn bind(address: &str) -> std::io::Result<TcpListener> {
+    let listener = std::net::TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    // The usual backlog of 128 would make part of a burst of callers wait a second to retry.
+    listen(&listener, Backlog::MAXCONN)?;
+    TcpListener::from_std(listener)
+}
+
+struct Gateway {
+    address: SocketAddr,
+    audit: Arc<Audit>,
+    fleet: Arc<Fleet>,
+    endpoint: Arc<Endpoint>,
+}
+
+impl Gateway {
+    /// All of it, or after an error none.
+    fn apply(&self, Config { servers, tokens, audit_log, allowed }: Config) -> anyhow::Result<()> {
+        self.audit.write_to(audit_log)?;
+        self.fleet.enlist(servers, &tokens);
+        self.endpoint.allow(tokens, allowed.with(self.address));
+        Ok(())
     }
 
-    let fleet = Arc::new(Fleet::new(servers, environment::for_children(&tokens), &shutdown));
-    let endpoint = http::Endpoint::new(tokens, allowed.with(address), &fleet, &audit);
-    tokio::join!(http::serve(listener, endpoint, &shutdown), fleet.stopped());
-    Ok(())
+    async fn reload(&self, inputs: Inputs) -> anyhow::Result<()> {
+        // On a thread, since reading a pipe or a network disk may hang.
+        let (loaded, config) = oneshot::channel();
+        let load = move || drop(loaded.send(Config::load(inputs)));
+        std::thread::Builder::new().spawn(load).context("cannot start a thread")?;
+        let config = config.await??;
+        let summary = config.summary();
+        config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.apply(config)?;
+        tracing::info!("reloaded: {summary}");
+        Ok(())
+    }
 }

@@ -1,8 +1,10 @@
 //! Bearer tokens, and the servers that each may use.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
 use anyhow::ensure;
+use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
 use crate::server_id::ServerId;
@@ -11,10 +13,20 @@ const MAX_TOKEN_BYTES: usize = 512;
 const ADVISED_TOKEN_BYTES: usize = 16;
 
 /// Has no `Debug` or `Display`, so that the secret cannot be logged.
+#[derive(Clone)]
 pub struct Token {
     pub name: String,
     pub servers: BTreeSet<ServerId>,
+    pub rate_limit: RateLimit,
     secret: Vec<u8>,
+}
+
+/// In requests.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct RateLimit {
+    pub per_second: Option<NonZeroU32>,
+    pub per_minute: Option<NonZeroU32>,
 }
 
 impl Token {
@@ -26,7 +38,7 @@ impl Token {
             secret.iter().all(u8::is_ascii_graphic),
             "the token must be one word of printable ASCII"
         );
-        Ok(Self { name: name.into(), servers, secret })
+        Ok(Self { name: name.into(), servers, rate_limit: RateLimit::default(), secret })
     }
 
     /// Takes a time that depends on the length of `offered` alone, not on the secret's.

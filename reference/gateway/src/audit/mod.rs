@@ -1,32 +1,35 @@
 //! The audit log: JSON lines that say who ran what, and never hold env values, stdin or output.
 
-use std::fs::{File, Permissions};
-use std::io::{self, Write};
+mod file;
+
+use std::io;
 use std::net::SocketAddr;
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
+use hyper::HeaderMap;
 use rmcp::model::{CallToolResult, JsonObject, object};
+use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::sync::Mutex as AsyncMutex;
+use tokio::time::Instant;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::{self, FormatTime};
 
+use self::file::Appender;
 use crate::config::Located;
+use crate::failure::{Failure, Kind};
 use crate::fleet::Reply;
 use crate::tools::Summary;
 
-const OWNER_ONLY: u32 = 0o600;
 /// Anyone who reaches the port can be refused, and a full disk would stop every command.
 const HTTP_REFUSALS_PER_WINDOW: u64 = 60;
 const WINDOW: Duration = Duration::from_secs(60);
 
 pub struct Audit {
-    path: Option<Arc<AsyncMutex<PathBuf>>>,
+    file: Mutex<Option<Appender>>,
     /// With `calls`, makes ids that stay unique across restarts.
     started: u128,
     calls: AtomicU64,
@@ -45,54 +48,86 @@ struct RefusalBudget {
     skipped: u64,
 }
 
+/// Where a request came from.
+#[derive(Clone, Serialize)]
+pub struct Address {
+    peer: SocketAddr,
+    /// What a proxy says, or a caller that poses as one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forwarded_for: Option<String>,
+}
+
+impl Address {
+    pub fn new(peer: SocketAddr, headers: &HeaderMap) -> Self {
+        // The nearest proxy adds the last entry.
+        let last_header = headers.get_all("x-forwarded-for").iter().next_back();
+        let last_entry = last_header.and_then(|value| value.to_str().ok()?.rsplit(',').next());
+        Self { peer, forwarded_for: last_entry.map(|entry| format!("{:.64}", entry.trim())) }
+    }
+}
+
 impl Audit {
-    pub fn open(path: Option<Located<PathBuf>>) -> anyhow::Result<Self> {
-        if let Some(Located { value: path, place }) = &path {
-            open(path).with_context(|| format!("{place}: cannot write {}", path.display()))?;
-        }
-        Ok(Self {
-            path: path.map(|path| Arc::new(AsyncMutex::new(path.value))),
+    /// It writes nothing until `write_to` is called.
+    pub fn new() -> Self {
+        Self {
+            file: Mutex::default(),
             started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis(),
             calls: AtomicU64::new(1),
             refusals: Mutex::new(RefusalBudget { since: Instant::now(), written: 0, skipped: 0 }),
-        })
+        }
     }
 
-    pub fn call(&self, token: &str, summary: &Summary) -> CallRecord<'_> {
-        let fields = json!({
+    /// After an error, lines go where they went before.
+    pub fn write_to(&self, path: Option<Located<PathBuf>>) -> anyhow::Result<()> {
+        let mut file = self.file();
+        match path {
+            None => *file = None,
+            Some(path) if file.as_ref().is_some_and(|file| file.path == path.value) => {}
+            Some(Located { value: path, place }) => {
+                let failure = || format!("{place}: cannot write {}", path.display());
+                *file = Some(Appender::start(&path).with_context(failure)?);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn call(&self, token: &str, address: &Address, summary: &Summary) -> CallRecord<'_> {
+        let mut fields = object(json!({
             "call": format!("{:x}-{}", self.started, self.calls.fetch_add(1, Relaxed)),
             "token": token,
             "server_id": summary.server_id.as_ref().ok(),
-        });
-        CallRecord { audit: self, fields: object(fields) }
+        }));
+        fields.extend(object(json!(address)));
+        CallRecord { audit: self, fields }
     }
 
-    pub async fn http_refusal(&self, status: u16, token: Option<&str>, peer: SocketAddr) {
+    pub async fn http_refusal(&self, status: u16, token: Option<&str>, address: &Address) {
         let Some(skipped) = self.refusals.lock().ok().and_then(|mut budget| budget.spend()) else {
             return;
         };
-        let line = json!({
+        let mut line = object(json!({
             "event": "http_refused",
             "status": status,
             "token": token,
-            "peer": peer.to_string(),
             "skipped": skipped,
-        });
-        let _ = self.write(object(line)).await;
+        }));
+        line.extend(object(json!(address)));
+        let _ = self.write(line).await;
     }
 
     async fn write(&self, mut line: JsonObject) -> io::Result<()> {
-        let Some(path) = &self.path else { return Ok(()) };
-        let path = path.clone().lock_owned().await;
-        let mut now = String::new();
-        time::SystemTime.format_time(&mut Writer::new(&mut now)).map_err(io::Error::other)?;
-        line.insert("time".into(), now.into());
-        let append = move || {
-            append(&path, &line).inspect_err(|error| {
-                tracing::error!("cannot write the audit log {}: {error}", path.display());
-            })
+        let outcome = {
+            let Some(file) = &*self.file() else { return Ok(()) };
+            let mut now = String::new();
+            time::SystemTime.format_time(&mut Writer::new(&mut now)).map_err(io::Error::other)?;
+            line.insert("time".into(), now.into());
+            file.queue(line)
         };
-        tokio::task::spawn_blocking(append).await?
+        outcome.await.map_err(io::Error::other)?
+    }
+
+    fn file(&self) -> MutexGuard<'_, Option<Appender>> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -115,6 +150,13 @@ impl CallRecord<'_> {
         let mut line = match reply {
             Reply::Result(result) => outcome_of(result),
             Reply::Error(error) => json!({"outcome": "server_error", "code": error.code}),
+            Reply::Failure(Failure {
+                kind: kind @ (Kind::Cancelled | Kind::Revoked),
+                was_stopped,
+                ..
+            }) => {
+                json!({"outcome": kind.code(), "sent": was_stopped})
+            }
             Reply::Failure(failure) => json!({"outcome": failure.kind.code()}),
         };
         line["event"] = "end".into();
@@ -163,28 +205,17 @@ impl RefusalBudget {
     }
 }
 
-/// Opens the file anew for each line, so that rotating it needs no signal.
-fn append(path: &Path, line: &JsonObject) -> io::Result<()> {
-    let (mut file, length) = open(path)?;
-    let mut last = [b'\n'];
-    if let Some(offset) = length.checked_sub(1) {
-        file.read_at(&mut last, offset)?;
-    }
-    // A full disk may have torn the previous line. It must not spoil this one.
-    let mut bytes = if last == [b'\n'] { Vec::new() } else { vec![b'\n'] };
-    serde_json::to_writer(&mut bytes, line)?;
-    bytes.push(b'\n');
-    file.write_all(&bytes)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn open(path: &Path) -> io::Result<(File, u64)> {
-    let file = File::options().read(true).append(true).create(true).mode(OWNER_ONLY).open(path)?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("not a regular file"));
+    #[tokio::test(start_paused = true)]
+    async fn sixty_refusals_are_written_in_a_minute_and_the_rest_are_counted() {
+        let mut budget = RefusalBudget { since: Instant::now(), written: 0, skipped: 0 };
+        assert_eq!((0..70).filter_map(|_| budget.spend()).count(), 60);
+        tokio::time::advance(Duration::from_millis(59_999)).await;
+        assert_eq!(budget.spend(), None);
+        tokio::time::advance(Duration::from_millis(1)).await;
+        assert_eq!([budget.spend(), budget.spend()], [Some(11), Some(0)]);
     }
-    if metadata.permissions().mode() & 0o777 != OWNER_ONLY {
-        file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
-    }
-    Ok((file, metadata.len()))
 }

@@ -16,7 +16,7 @@ use shellproof_common::{file, yaml};
 use self::values::{Argv, Host, Origin, Seconds, Servers};
 use crate::environment::TOKEN_VARIABLE;
 use crate::server_id::ServerId;
-use crate::token::Token;
+use crate::token::{RateLimit, Token};
 
 const LOOPBACK_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
@@ -34,12 +34,13 @@ pub struct Located<T> {
 }
 
 /// The `Host` and `Origin` headers that a request may carry.
+#[derive(Default)]
 pub struct Allowed {
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct Server {
     pub name: String,
@@ -67,14 +68,20 @@ struct Document {
 struct TokenEntry {
     file: Spanned<PathBuf>,
     servers: Spanned<BTreeSet<ServerId>>,
+    rate_limit: Option<RateLimit>,
+}
+
+/// What a `Config` is made from, at the start and at each reload.
+#[derive(Clone)]
+pub struct Inputs {
+    pub path: Option<PathBuf>,
+    pub first_server: Vec<OsString>,
+    pub variable: Option<OsString>,
 }
 
 impl Config {
-    pub fn load(
-        path: Option<&Path>,
-        first_server: Vec<OsString>,
-        variable: Option<OsString>,
-    ) -> anyhow::Result<Self> {
+    pub fn load(Inputs { path, first_server, variable }: Inputs) -> anyhow::Result<Self> {
+        let path = path.as_deref();
         let document: Document = path.map(read).transpose()?.flatten().unwrap_or_default();
         let source = Source(path.unwrap_or("".as_ref()));
         let servers = source.servers(document.servers, first_server)?;
@@ -100,6 +107,16 @@ impl Config {
             origins: document.allowed_origins.into_iter().map(|origin| origin.0).collect(),
         };
         Ok(Self { servers, tokens, audit_log: audit_log.transpose()?, allowed })
+    }
+
+    pub fn summary(&self) -> String {
+        format!("servers: {}, tokens: {}", self.servers.len(), self.tokens.len())
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let short = self.tokens.iter().filter(|token| token.is_short());
+        let advice = "try `openssl rand -hex 32`";
+        short.map(|token| format!("token {} is easy to guess; {advice}", token.name)).collect()
     }
 }
 
@@ -177,7 +194,8 @@ impl Source<'_> {
             self.path(&entry.file, &format!("tokens.{name}.file"))?;
         let secret = file::read_text(&path, yaml::MAX_FILE_MIB).context(place.clone())?;
         let token = Token::new(name, secret.as_bytes(), entry.servers.value);
-        let token = token.context(place.clone())?;
+        let mut token = token.context(place.clone())?;
+        token.rate_limit = entry.rate_limit.unwrap_or_default();
         if let Some(twin) = earlier.iter().find(|other| other.has_secret_of(&token)) {
             bail!("{place}: the same token as {}; give each its own", twin.name);
         }

@@ -35,7 +35,7 @@ impl<'de> Visitor<'de> for EveryEntry {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(try_from = "Value")]
 pub struct Seconds<const DEFAULT: u64>(pub Duration);
 
@@ -57,6 +57,7 @@ impl<const DEFAULT: u64> TryFrom<Value> for Seconds<DEFAULT> {
 }
 
 /// A program and its arguments: a list, or a string that is split into words as a shell would.
+#[derive(PartialEq)]
 pub struct Argv(pub Vec<OsString>);
 
 impl<'de> Deserialize<'de> for Argv {

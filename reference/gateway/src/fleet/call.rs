@@ -5,21 +5,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ErrorData, ServerResult,
+    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ErrorData,
+    GetExtensions, JsonObject, ServerResult,
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{RoleClient, ServiceError};
 use shellproof_common::exec;
 use tokio::sync::{SemaphorePermit, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::link::{Link, Progress};
+use super::link::{CANCEL_PATIENCE, Link, PING_PATIENCE, Progress};
 use super::{Machine, shutting_down};
 use crate::failure::{Failure, Kind};
 use crate::tools::Exec;
 
 /// Added to a call's timeout, so that the server's own structured timeout arrives first.
 const MARGIN: Duration = Duration::from_secs(5);
+/// A server that takes longer to read a cancellation has hung, and may have started the command
+/// after its caller gave up.
+const CONFIRMATION: Duration = Duration::from_secs(2);
 
 pub enum Reply {
     /// The server's, unchanged.
@@ -37,47 +41,67 @@ pub struct Ticket<'a> {
 }
 
 impl Ticket<'_> {
+    /// `abandoned` ends, with the reason, when the result is no longer wanted.
     pub async fn send(
         self,
         exec: Exec,
         progress: watch::Sender<Progress>,
-        abandoned: impl Future<Output = ()>,
+        abandoned: impl Future<Output = Failure>,
     ) -> Reply {
+        let Self { machine, link, .. } = &self;
         let mut abandoned = pin!(abandoned);
-        let call = CallToolRequestParams::new("exec").with_arguments(exec.arguments);
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(call));
-        let queued =
-            self.link.peer.send_cancellable_request(request, PeerRequestOptions::default());
-        let queued = tokio::select! {
+        let mut overdue = pin!(self.overdue(exec.timeout, progress.subscribe()));
+        let written = tokio::select! {
             biased;
-            () = &mut abandoned => return Reply::Failure(cancelled()),
-            () = self.link.closed.cancelled() => None,
-            queued = queued => queued.ok(),
+            failure = &mut abandoned => Err(failure),
+            () = link.closed.cancelled() => Err(self.not_sent()),
+            _ = &mut overdue => {
+                link.test(None, PING_PATIENCE);
+                Err(Kind::Offline.because(format!("{machine} is offline: it takes no input")))
+            }
+            handle = self.write(exec.arguments) => handle,
         };
-        let Some(mut handle) = queued else { return Reply::Failure(self.not_sent()) };
+        let mut handle = match written {
+            Ok(handle) => handle,
+            Err(failure) => return Reply::Failure(failure),
+        };
 
         let token = handle.progress_token.clone();
-        let updates = progress.subscribe();
-        self.link.listeners.lock().insert(token.clone(), progress);
+        link.listeners.lock().insert(token.clone(), progress);
         let reply = tokio::select! {
             biased;
             answer = &mut handle.rx => self.read(answer.unwrap_or(Err(ServiceError::TransportClosed))),
-            () = self.link.closed.cancelled() => Reply::Failure(self.lost()),
-            () = abandoned => {
-                cancel(handle);
-                Reply::Failure(cancelled())
-            }
-            waited = self.overdue(exec.timeout, updates) => {
-                cancel(handle);
-                tokio::spawn(self.link.clone().close_if_silent());
-                let machine = self.machine;
+            () = link.closed.cancelled() => Reply::Failure(self.lost()),
+            failure = abandoned => Reply::Failure(self.stop(handle, failure).await),
+            waited = overdue => {
+                link.test(Some(handle), PING_PATIENCE);
                 let seconds = waited.as_secs();
                 let reason = format!("{machine} gave no answer in time ({seconds} s)");
                 Reply::Failure(Kind::NoAnswer.because(reason))
             }
         };
-        self.link.listeners.lock().remove(&token);
+        link.listeners.lock().remove(&token);
         reply
+    }
+
+    /// Until this ends, nothing of the command has left. From then on, all of it may have.
+    async fn write(&self, arguments: JsonObject) -> Result<RequestHandle<RoleClient>, Failure> {
+        let call = CallToolRequestParams::new("exec").with_arguments(arguments);
+        let mut request = ClientRequest::CallToolRequest(CallToolRequest::new(call));
+        request.extensions_mut().insert(self.link.turn().await);
+        let sent = self.link.peer.send_cancellable_request(request, PeerRequestOptions::default());
+        sent.await.map_err(|_| self.not_sent())
+    }
+
+    async fn stop(&self, call: RequestHandle<RoleClient>, mut failure: Failure) -> Failure {
+        let is_confirmed = self.link.test(Some(call), CANCEL_PATIENCE);
+        if let Ok(Ok(true)) = timeout(CONFIRMATION, is_confirmed).await {
+            failure.was_stopped = true;
+            return failure;
+        }
+        let reason = format!("{} did not confirm a cancellation", self.machine);
+        tracing::warn!("{reason}");
+        Kind::FateUnknown.because(reason)
     }
 
     /// Ends when the answer is late, with the time waited.
@@ -86,15 +110,15 @@ impl Ticket<'_> {
     /// told wrongly or not at all. So we then wait on for as long as it reports progress.
     async fn overdue(
         &self,
-        timeout: Option<Duration>,
+        limit: Option<Duration>,
         mut updates: watch::Receiver<Progress>,
     ) -> Duration {
         let started = Instant::now();
-        let expected = timeout.unwrap_or(self.machine.server.default_timeout_seconds.0);
+        let expected = limit.unwrap_or(self.machine.server.default_timeout_seconds.0);
         sleep(expected).await;
-        match timeout {
+        match limit {
             Some(_) => sleep(MARGIN).await,
-            None => while let Ok(Ok(())) = tokio::time::timeout(MARGIN, updates.changed()).await {},
+            None => while let Ok(Ok(())) = timeout(MARGIN, updates.changed()).await {},
         }
         started.elapsed()
     }
@@ -130,13 +154,4 @@ impl Ticket<'_> {
             format!("the link to {} dropped before it answered", self.machine)
         })
     }
-}
-
-/// In a task of its own, since a server that has stopped reading would block it.
-fn cancel(handle: RequestHandle<RoleClient>) {
-    tokio::spawn(handle.cancel(None));
-}
-
-fn cancelled() -> Failure {
-    Kind::Cancelled.because("the caller gave up")
 }

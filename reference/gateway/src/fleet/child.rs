@@ -30,7 +30,7 @@ impl Child {
         let mut process = Command::new(&argv[0])
             .args(&argv[1..])
             .env_clear()
-            .envs(machine.environment.iter().cloned())
+            .envs(machine.environment.borrow().iter().cloned())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -1,62 +1,122 @@
-//! One MCP connection to a machine, from starting its command to reaping it.
+//! An open MCP connection to a machine: whose turn it is to write, and whether it still lives.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientRequest, Implementation, PingRequest,
-    ProgressNotificationParam, ProgressToken, ProtocolVersion, Tool,
+    ProgressNotificationParam, ProgressToken, ProtocolVersion,
 };
-use rmcp::service::{NotificationContext, RunningService};
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
-use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::watch;
+use rmcp::service::{NotificationContext, RequestHandle, RunningService};
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
+use tokio::sync::{Mutex as AsyncMutex, watch};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
-use super::Machine;
-use super::child::Child;
-use crate::failure::{Failure, Kind};
+use super::wire::{Pulse, Turn};
 
-/// Far more than a handshake and a tool list take. A program that floods is not a server.
-const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
-const MAX_TOOL_PAGES: usize = 16;
-const PING_PATIENCE: Duration = Duration::from_secs(5);
-/// How long replies that a dead child left in its pipe may take to be read.
-const LAST_REPLIES: Duration = Duration::from_millis(500);
+/// Balancers and `kubectl exec` cut a connection that carries nothing, often after 60 s.
+const IDLE: Duration = Duration::from_secs(30);
+pub const PING_PATIENCE: Duration = Duration::from_secs(5);
+/// For a link that has missed no deadline yet. Dropping it kills other callers' commands too.
+pub const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
 
-/// `None` while connecting.
-pub type Attempt = Option<Result<Arc<Link>, Failure>>;
 /// The latest that a call has reported.
 pub type Progress = Option<ProgressNotificationParam>;
+pub type Client = RunningService<RoleClient, Listeners>;
 
 pub struct Link {
     pub peer: Peer<RoleClient>,
     pub listeners: Listeners,
     pub closed: CancellationToken,
+    pulse: Pulse,
+    turn: Arc<AsyncMutex<()>>,
+    /// How many tests of the link are under way.
+    doubts: watch::Sender<usize>,
 }
 
 /// The calls in flight, by their progress tokens on this link.
 #[derive(Clone, Default)]
 pub struct Listeners(Arc<Mutex<HashMap<ProgressToken, watch::Sender<Progress>>>>);
 
-type Client = RunningService<RoleClient, Listeners>;
-
 impl Link {
+    pub fn new(client: &Client, pulse: Pulse, closed: CancellationToken) -> Self {
+        Self {
+            peer: client.peer().clone(),
+            listeners: client.service().clone(),
+            closed,
+            pulse,
+            turn: Arc::default(),
+            doubts: watch::Sender::default(),
+        }
+    }
+
     pub fn is_open(&self) -> bool {
         !self.closed.is_cancelled() && !self.peer.is_transport_closed()
     }
 
-    /// A link that died without EOF would swallow every later call. One that only lost an answer
-    /// may be carrying other calls, and stays.
-    pub async fn close_if_silent(self: Arc<Self>) {
-        let ping = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
-        if timeout(PING_PATIENCE, ping).await.is_err() {
-            self.closed.cancel();
+    /// Commands wait here, where they can still be taken back, while another is being written or
+    /// the link may have hung.
+    pub async fn turn(&self) -> Turn {
+        let held = self.turn.clone().lock_owned().await;
+        self.beyond_doubt().await;
+        Turn { _held: Arc::new(held) }
+    }
+
+    pub async fn beyond_doubt(&self) {
+        let _ = self.doubts.subscribe().wait_for(|doubts| *doubts == 0).await;
+    }
+
+    /// Cancels `call`, pings, and closes the link if it stays silent: one that died without EOF
+    /// would swallow every later call. It goes on if nobody waits for it.
+    ///
+    /// A server reads in order, so `true` also says that it has read the cancellation.
+    pub fn test(
+        self: &Arc<Self>,
+        call: Option<RequestHandle<RoleClient>>,
+        patience: Duration,
+    ) -> JoinHandle<bool> {
+        self.doubts.send_modify(|doubts| *doubts += 1);
+        let link = self.clone();
+        tokio::spawn(async move {
+            let answers = async {
+                if let Some(call) = call {
+                    let _ = call.cancel(None).await;
+                }
+                link.answers_ping().await
+            };
+            let is_alive = tokio::select! {
+                biased;
+                answers = answers => answers,
+                () = link.pulse.missing_for(patience) => false,
+            };
+            if !is_alive {
+                link.closed.cancel();
+            }
+            link.doubts.send_modify(|doubts| *doubts -= 1);
+            is_alive
+        })
+    }
+
+    /// Never ends.
+    pub async fn keep_alive(self: &Arc<Self>) {
+        loop {
+            self.pulse.missing_for(IDLE).await;
+            if self.listeners.lock().is_empty() {
+                self.test(None, PING_PATIENCE);
+            } else {
+                // A stall may pass, and each call has a deadline of its own.
+                let link = self.clone();
+                tokio::spawn(timeout(IDLE, async move { link.answers_ping().await }));
+            }
         }
+    }
+
+    async fn answers_ping(&self) -> bool {
+        let ping = ClientRequest::PingRequest(PingRequest::default());
+        matches!(self.peer.send_request(ping).await, Ok(_) | Err(ServiceError::McpError(_)))
     }
 }
 
@@ -82,99 +142,4 @@ impl ClientHandler for Listeners {
             listener.send_replace(Some(progress));
         }
     }
-}
-
-/// Connects, reports how that went, and keeps the link until either end closes it.
-pub async fn run(machine: Arc<Machine>, report: watch::Sender<Attempt>) {
-    let fail = |kind: Kind, reason: String| {
-        let state = if kind == Kind::Offline { "offline" } else { "not a compatible server" };
-        let reason = format!("{machine} is {state}: {reason}");
-        tracing::warn!("{reason}");
-        report.send_replace(Some(Err(kind.because(reason))));
-    };
-    let (mut child, stdout, stdin) = match Child::spawn(&machine) {
-        Ok(spawned) => spawned,
-        Err(error) => {
-            let program = machine.server.command.0[0].display();
-            return fail(Kind::Offline, format!("cannot start {program}: {error}"));
-        }
-    };
-    let closed = machine.shutdown.child_token();
-    let patience = machine.server.connect_timeout_seconds.0;
-    match closed.run_until_cancelled(connect(stdout, stdin, patience)).await {
-        None => {}
-        Some(Err((Kind::Offline, reason))) => {
-            fail(Kind::Offline, reason + &child.last_words().await);
-        }
-        Some(Err((kind, reason))) => fail(kind, reason),
-        Some(Ok(client)) => {
-            tracing::info!("{machine} is connected");
-            let peer = client.peer().clone();
-            let listeners = client.service().clone();
-            report.send_replace(Some(Ok(Arc::new(Link {
-                peer,
-                listeners,
-                closed: closed.clone(),
-            }))));
-            // Dropping the client, here or above, closes the child's stdin.
-            tokio::select! {
-                _ = client.waiting() => {}
-                () = closed.cancelled() => {}
-                // A process that it left behind may hold the pipe open.
-                () = async { child.exited().await; tokio::time::sleep(LAST_REPLIES).await } => {}
-            }
-            closed.cancel();
-            if !machine.shutdown.is_cancelled() {
-                let last_words = child.last_words().await;
-                tracing::warn!("{machine} is disconnected{last_words}");
-            }
-        }
-    }
-    child.stop().await;
-}
-
-/// A command that says nothing is offline. One that says the wrong thing is incompatible.
-async fn connect(
-    stdout: ChildStdout,
-    stdin: ChildStdin,
-    patience: Duration,
-) -> Result<Client, (Kind, String)> {
-    let heard = Arc::new(AtomicUsize::new(0));
-    let flooded = CancellationToken::new();
-    let stdout = InspectReader::new(stdout, {
-        let heard = heard.clone();
-        let flooded = flooded.clone();
-        move |bytes: &[u8]| {
-            if heard.fetch_add(bytes.len(), Relaxed) > MAX_HANDSHAKE_BYTES {
-                flooded.cancel();
-            }
-        }
-    });
-    let failed = |silence: String| match heard.load(Relaxed) {
-        0 => (Kind::Offline, silence),
-        _ => (Kind::Incompatible, "its output is not an MCP handshake".into()),
-    };
-    let ended = || failed("its command ended without an answer".into());
-    let handshake = async {
-        let client = Listeners::default().serve((stdout, stdin)).await.map_err(|_| ended())?;
-        match client.list_all_tools_with_max_pages(MAX_TOOL_PAGES).await {
-            Ok(tools) if tools.items.iter().any(is_our_exec) => Ok(client),
-            Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => {
-                Err((Kind::Offline, "the link dropped while connecting".into()))
-            }
-            _ => Err((Kind::Incompatible, "it has no `exec` tool like shellproof-server's".into())),
-        }
-    };
-    match timeout(patience, flooded.run_until_cancelled(handshake)).await {
-        Ok(Some(outcome)) => outcome,
-        Ok(None) => Err(ended()),
-        Err(_) => Err(failed(format!("it did not connect within {patience:?}"))),
-    }
-}
-
-fn is_our_exec(tool: &Tool) -> bool {
-    let takes = |field: &str| {
-        tool.input_schema.get("properties").is_some_and(|fields| fields.get(field).is_some())
-    };
-    tool.name == "exec" && takes("cmd") && takes("args") && !takes("server_id")
 }

@@ -2,7 +2,11 @@
 
 mod call;
 mod child;
+mod connect;
 mod link;
+#[cfg(test)]
+mod tests;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,19 +19,23 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-pub use self::call::{Reply, Ticket};
+pub use self::call::Reply;
+use self::call::Ticket;
+use self::connect::Attempt;
+use self::link::Link;
 pub use self::link::Progress;
-use self::link::{Attempt, Link};
 use crate::config::Server;
-use crate::environment::Environment;
+use crate::environment::{self, Environment};
 use crate::failure::{Failure, Kind};
 use crate::server_id::ServerId;
+use crate::token::Token;
 
 /// Longer than stopping a child takes, so that only a stalled disk or kernel reaches it.
 const STOP_LIMIT: Duration = Duration::from_secs(4);
 
 pub struct Fleet {
-    machines: BTreeMap<ServerId, Arc<Machine>>,
+    machines: Mutex<BTreeMap<ServerId, Arc<Machine>>>,
+    environment: watch::Sender<Environment>,
     tasks: TaskTracker,
     shutdown: CancellationToken,
 }
@@ -35,7 +43,7 @@ pub struct Fleet {
 pub struct Machine {
     pub id: ServerId,
     pub server: Server,
-    environment: Arc<Environment>,
+    environment: watch::Receiver<Environment>,
     places: Semaphore,
     /// The latest attempt to connect. All the calls that arrive during it share it.
     attempt: Mutex<Option<watch::Receiver<Attempt>>>,
@@ -44,31 +52,40 @@ pub struct Machine {
 }
 
 impl Fleet {
-    pub fn new(
-        servers: BTreeMap<ServerId, Server>,
-        environment: Environment,
-        shutdown: &CancellationToken,
-    ) -> Self {
-        let environment = Arc::new(environment);
-        let tasks = TaskTracker::new();
-        let machine = |(id, server)| {
-            let machine = Machine {
-                id,
-                server,
-                environment: environment.clone(),
-                places: Semaphore::new(MAX_CALLS_IN_FLIGHT),
-                attempt: Mutex::new(None),
-                tasks: tasks.clone(),
-                shutdown: shutdown.clone(),
-            };
-            (id, Arc::new(machine))
-        };
-        let machines = servers.into_iter().map(machine).collect();
-        Self { machines, tasks, shutdown: shutdown.clone() }
+    pub fn new(shutdown: &CancellationToken) -> Self {
+        Self {
+            machines: Mutex::default(),
+            environment: watch::Sender::new(std::env::vars_os().collect()),
+            tasks: TaskTracker::new(),
+            shutdown: shutdown.clone(),
+        }
     }
 
-    pub fn get(&self, id: ServerId) -> Option<&Arc<Machine>> {
-        self.machines.get(&id)
+    /// Makes `servers` the fleet. One whose entry has not changed keeps its link.
+    pub fn enlist(&self, servers: BTreeMap<ServerId, Server>, tokens: &[Token]) {
+        self.environment.send_modify(|variables| environment::withhold(tokens, variables));
+        let mut machines = self.machines.lock().unwrap_or_else(PoisonError::into_inner);
+        let outdated = machines.extract_if(.., |id, it| servers.get(id) != Some(&it.server));
+        for (_, machine) in outdated {
+            self.tasks.spawn(machine.retire());
+        }
+        for (id, server) in servers {
+            machines.entry(id).or_insert_with(|| {
+                Arc::new(Machine {
+                    id,
+                    server,
+                    environment: self.environment.subscribe(),
+                    places: Semaphore::new(MAX_CALLS_IN_FLIGHT),
+                    attempt: Mutex::new(None),
+                    tasks: self.tasks.clone(),
+                    shutdown: self.shutdown.child_token(),
+                })
+            });
+        }
+    }
+
+    pub fn get(&self, id: ServerId) -> Option<Arc<Machine>> {
+        self.machines.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
     }
 
     /// Held by a call, so that its last audit line is written before the gateway exits.
@@ -98,15 +115,24 @@ impl Machine {
                  again later"
             ))
         })?;
-        let link = self.shutdown.run_until_cancelled(self.link()).await;
-        let link = link.ok_or_else(shutting_down)??;
-        Ok(Ticket { machine: self, link, _place: place })
+        Ok(Ticket { machine: self, link: self.link().await?, _place: place })
+    }
+
+    pub async fn try_to_connect(self: &Arc<Self>) {
+        let _ = self.link().await;
+    }
+
+    /// Closes the link once its calls are over.
+    async fn retire(self: Arc<Self>) {
+        let _all_places = self.places.acquire_many(MAX_CALLS_IN_FLIGHT as u32).await;
+        self.shutdown.cancel();
     }
 
     async fn link(self: &Arc<Self>) -> Result<Arc<Link>, Failure> {
-        let mut attempt = self.current_attempt();
-        let outcome = attempt.wait_for(Option::is_some).await.ok().and_then(|over| over.clone());
-        outcome.unwrap_or_else(|| Err(shutting_down()))
+        let outcome =
+            async { self.current_attempt().wait_for(Option::is_some).await.ok()?.clone() };
+        let outcome = self.shutdown.run_until_cancelled(outcome).await;
+        outcome.flatten().unwrap_or_else(|| Err(shutting_down()))
     }
 
     fn current_attempt(self: &Arc<Self>) -> watch::Receiver<Attempt> {
@@ -114,7 +140,7 @@ impl Machine {
         latest.take_if(|attempt| attempt.borrow().is_some() && !is_up(&attempt.borrow()));
         let start = || {
             let (report, attempt) = watch::channel(None);
-            self.tasks.spawn(link::run(self.clone(), report));
+            self.tasks.spawn(connect::run(self.clone(), report));
             attempt
         };
         latest.get_or_insert_with(start).clone()

@@ -1,54 +1,57 @@
-//! Reads a request's body within its limits, and in little more memory than its size.
+//! Reads a request's body within its limits.
 
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use hyper::StatusCode;
-use hyper::body::{Body, Bytes, Incoming};
-use hyper::http::request::Parts;
+use hyper::body::{Body, Incoming};
+use hyper::header::{CONNECTION, CONTENT_TYPE};
+use hyper::{HeaderMap, StatusCode};
+use rmcp::model::ErrorData;
 use serde_json::Value;
 use shellproof_common::json::{MAX_REQUEST_BYTES, check_values};
 
-use crate::service::LargeArguments;
+use super::response::{JSON, Refusal};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-/// From this size on, a call's arguments go around rmcp's parser, which copies them seven times.
-const LARGE: usize = 1 << 20;
+/// What `curl -d` and Python's urllib send unasked. Nezha reads it as JSON.
+const UNCHOSEN_TYPE: &str = "application/x-www-form-urlencoded";
 
-type Refusal = (StatusCode, String);
-
-/// What rmcp is to parse.
-pub async fn read(request: &mut Parts, body: Incoming) -> Result<Bytes, Refusal> {
+pub async fn read(headers: &HeaderMap, body: Incoming) -> Result<Value, Refusal> {
+    let kind = headers.get(CONTENT_TYPE).map_or(JSON, |kind| kind.to_str().unwrap_or_default());
+    let kind = kind.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    if kind != JSON && kind != UNCHOSEN_TYPE {
+        let reason = format!("the Content-Type must be {JSON}");
+        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
+    }
     let Ok(bytes) = tokio::time::timeout(PATIENCE, collect(body)).await else {
-        return Err((StatusCode::REQUEST_TIMEOUT, format!("the body took over {PATIENCE:?}")));
+        let reason = format!("the body took over {PATIENCE:?}");
+        return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, reason).with(CONNECTION, "close"));
     };
     let bytes = bytes?;
     check_values(&bytes).map_err(too_large)?;
-    if bytes.len() >= LARGE
-        && let Ok(mut message) = serde_json::from_slice::<Value>(&bytes)
-        && message["method"] == "tools/call"
-        && let Some(Value::Object(arguments)) = message.pointer_mut("/params/arguments")
-    {
-        LargeArguments::attach(std::mem::take(arguments), request);
-        return Ok(message.to_string().into());
-    }
-    Ok(bytes.into())
+    serde_json::from_slice(&bytes).map_err(|error| {
+        Refusal::bad_request(ErrorData::parse_error(format!("the body is not JSON: {error}"), None))
+    })
 }
 
 async fn collect(mut body: Incoming) -> Result<Vec<u8>, Refusal> {
     let mut bytes = Vec::new();
-    while bytes.len() as u64 + body.size_hint().lower() <= MAX_REQUEST_BYTES as u64 {
-        match body.frame().await {
-            None => return Ok(bytes),
-            Some(Ok(frame)) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
-            Some(Err(error)) => {
-                return Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")));
-            }
-        }
+    while body.size_hint().lower().saturating_add(bytes.len() as u64) <= MAX_REQUEST_BYTES as u64 {
+        let Some(frame) = body.frame().await else { return Ok(bytes) };
+        let frame = frame.map_err(|error| {
+            Refusal::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
+        })?;
+        let data = frame.into_data().unwrap_or_default();
+        let announced = body.size_hint().lower().min(MAX_REQUEST_BYTES as u64) as usize;
+        bytes.try_reserve(data.len() + announced).map_err(|_| {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "no memory is left for the body")
+                .retry_after(Duration::from_secs(1))
+        })?;
+        bytes.extend_from_slice(&data);
     }
     Err(too_large(format!("over the limit of {} MiB", MAX_REQUEST_BYTES >> 20)))
 }
 
 fn too_large(limit: String) -> Refusal {
-    (StatusCode::PAYLOAD_TOO_LARGE, format!("the request is {limit}"))
+    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the request is {limit}"))
 }

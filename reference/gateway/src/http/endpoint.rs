@@ -1,23 +1,24 @@
-//! Admits a request (path, token, size) and hands it to rmcp, which checks Host and Origin.
+//! Admits a request by its path, Host, Origin, token and method, and hands it to its tenant.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
-use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Empty};
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
-use hyper::{HeaderMap, Method, Request, StatusCode};
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use hyper::header::{ALLOW, AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, StatusCode};
+use rmcp::ServerHandler;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use shellproof_common::json::{MAX_REQUEST_BYTES, escape_line_breaks};
 
 use super::body;
-use crate::audit::Audit;
+use super::handler::Envelope;
+use super::response::{Refusal, Response};
+use super::tenant::Tenant;
+use crate::audit::{Address, Audit};
 use crate::config::Allowed;
 use crate::fleet::Fleet;
-use crate::service::{MAX_SESSIONS_PER_TOKEN, Router, Sessions};
 use crate::token::{self, Token};
 
 pub const PATH: &str = "/mcp";
@@ -28,131 +29,130 @@ const AUDITED_STATUSES: [StatusCode; 4] = [
     StatusCode::TOO_MANY_REQUESTS,
 ];
 
-type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
-
 pub struct Endpoint {
-    tenants: Vec<Tenant>,
+    access: RwLock<Arc<Access>>,
+    fleet: Arc<Fleet>,
     audit: Arc<Audit>,
 }
 
-/// Each token has an MCP service of its own, so that none can enter another's session.
-struct Tenant {
-    token: Arc<Token>,
-    sessions: Arc<Sessions>,
-    mcp: StreamableHttpService<Router, LocalSessionManager>,
+/// What a reload replaces.
+struct Access {
+    tenants: Vec<Tenant>,
+    /// Serves nothing: it is there for rmcp's check of Host and Origin.
+    doorman: StreamableHttpService<Nothing, NeverSessionManager>,
 }
 
+struct Nothing;
+
+impl ServerHandler for Nothing {}
+
 impl Endpoint {
-    pub fn new(
-        tokens: Vec<Token>,
-        allowed: Allowed,
-        fleet: &Arc<Fleet>,
-        audit: &Arc<Audit>,
-    ) -> Self {
-        let config = StreamableHttpServerConfig::default()
-            .with_allowed_hosts(allowed.hosts)
-            .with_allowed_origins(allowed.origins)
-            .enforce_origin_validation()
-            .with_max_request_body_bytes(MAX_REQUEST_BYTES)
-            .with_json_response(true)
-            .with_sse_retry(None);
-        let tenant = |token: Token| {
-            let token = Arc::new(token);
-            let sessions = Arc::new(Sessions::new());
-            let router = Router {
-                token: token.clone(),
-                sessions: sessions.clone(),
-                fleet: fleet.clone(),
-                audit: audit.clone(),
-            };
-            let manager = sessions.manager.clone();
-            let mcp =
-                StreamableHttpService::new(move || Ok(router.clone()), manager, config.clone());
-            Tenant { token, sessions, mcp }
-        };
-        Self { tenants: tokens.into_iter().map(tenant).collect(), audit: audit.clone() }
+    /// It refuses everyone until `allow` is called.
+    pub fn new(fleet: &Arc<Fleet>, audit: &Arc<Audit>) -> Self {
+        let access = Access::new(Vec::new(), Allowed::default());
+        Self { access: RwLock::new(Arc::new(access)), fleet: fleet.clone(), audit: audit.clone() }
     }
 
-    pub async fn respond(&self, mut request: Request<Incoming>, peer: SocketAddr) -> Response {
-        if request.uri().path() != PATH {
-            return refusal(StatusCode::NOT_FOUND, format!("the endpoint is {PATH}"));
+    /// Revokes every token that is not among `tokens`.
+    pub fn allow(&self, tokens: Vec<Token>, allowed: Allowed) {
+        let mut former = self.access().tenants.clone();
+        let mut tenants = Vec::new();
+        for token in tokens {
+            tenants.push(match former.iter().position(|it| it.token().has_secret_of(&token)) {
+                Some(index) => former.swap_remove(index).renewed(token),
+                None => Tenant::new(token, &self.fleet, &self.audit),
+            });
         }
-        let tenant = self.authenticate(request.headers_mut());
-        let response = match tenant {
-            Some(tenant) => tenant.respond(request).await,
-            None => unauthorized(),
-        };
+        former.into_iter().for_each(Tenant::revoke);
+        let access = Arc::new(Access::new(tenants, allowed));
+        *self.access.write().unwrap_or_else(PoisonError::into_inner) = access;
+    }
+
+    pub async fn respond(&self, request: Request<Incoming>, peer: SocketAddr) -> Response {
+        let (mut head, body) = request.into_parts();
+        // Taken out, so that the token goes no further.
+        let credentials = head.headers.remove(AUTHORIZATION);
+        let address = Address::new(peer, &head.headers);
+        let answered = self.answer(head, body, credentials.as_ref(), address.clone()).await;
+        let response = answered.unwrap_or_else(|refusal| *refusal.0);
         if AUDITED_STATUSES.contains(&response.status()) {
-            let token = tenant.map(|tenant| tenant.token.name.as_str());
-            self.audit.http_refusal(response.status().as_u16(), token, peer).await;
+            let token = self.authenticate(credentials.as_ref()).ok().map(|tenant| tenant.token());
+            let name = token.as_ref().map(|token| token.name.as_str());
+            self.audit.http_refusal(response.status().as_u16(), name, &address).await;
         }
         response
     }
 
-    /// Takes the header out, so that the token goes no further.
-    fn authenticate(&self, headers: &mut HeaderMap) -> Option<&Tenant> {
-        let header = headers.remove(AUTHORIZATION)?;
-        let offered = token::bearer(header.as_bytes())?;
-        // Every token is compared, whichever one matches.
-        let tenants = self.tenants.iter();
-        tenants
-            .fold(None, |found, tenant| tenant.token.matches(offered).then_some(tenant).or(found))
+    async fn answer(
+        &self,
+        head: Parts,
+        body: Incoming,
+        credentials: Option<&HeaderValue>,
+        address: Address,
+    ) -> Result<Response, Refusal> {
+        if head.uri.path() != PATH {
+            return Err(Refusal::new(StatusCode::NOT_FOUND, format!("the endpoint is {PATH}")));
+        }
+        self.access().check_host_and_origin(&head).await?;
+        let tenant = self.authenticate(credentials)?;
+        match head.method {
+            Method::POST => {
+                let posted = body::read(&head.headers, body).await?;
+                // The token may have been revoked while the body came.
+                let tenant = self.authenticate(credentials)?;
+                tenant.post(Envelope { headers: head.headers, address }, posted).await
+            }
+            Method::DELETE => tenant.delete(&head.headers),
+            _ => {
+                let reason = "send requests with POST; there is no stream to GET";
+                let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, reason);
+                Err(refusal.with(ALLOW, "POST, DELETE"))
+            }
+        }
     }
-}
 
-impl Tenant {
-    async fn respond(&self, request: Request<Incoming>) -> Response {
-        let (mut head, body) = request.into_parts();
-        let body = match body::read(&mut head, body).await {
-            Ok(body) => body,
-            Err((status, reason)) => return refusal(status, reason),
+    fn authenticate(&self, credentials: Option<&HeaderValue>) -> Result<Tenant, Refusal> {
+        let refusal = |challenge| {
+            let reason = "a valid token is required: send `Authorization: Bearer TOKEN`";
+            Refusal::new(StatusCode::UNAUTHORIZED, reason).with(WWW_AUTHENTICATE, challenge)
         };
-        let is_delete = head.method == Method::DELETE;
-        let response = self.mcp.handle(Request::from_parts(head, Full::new(body))).await;
-        if is_delete {
-            self.sessions.deleted.notify_waiters();
-        }
-        if let Some(opened) = Sessions::id_in(response.headers())
-            && !self.sessions.admit(&opened).await
-        {
-            let reason = format!(
-                "too many sessions for this token (the limit is {MAX_SESSIONS_PER_TOKEN}); end \
-                 some with DELETE"
-            );
-            return refusal(StatusCode::TOO_MANY_REQUESTS, reason);
-        }
-        escaping_line_breaks(response).await
+        let Some(offered) = credentials.and_then(|header| token::bearer(header.as_bytes())) else {
+            return Err(refusal(r#"Bearer realm="shellproof-gateway""#));
+        };
+        let access = self.access();
+        // Every token is compared, whichever one matches.
+        let found = access.tenants.iter().fold(None, |found, tenant| {
+            tenant.token().matches(offered).then_some(tenant).or(found)
+        });
+        let challenge = r#"Bearer realm="shellproof-gateway", error="invalid_token""#;
+        found.cloned().ok_or_else(|| refusal(challenge))
+    }
+
+    fn access(&self) -> Arc<Access> {
+        self.access.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
-async fn escaping_line_breaks(response: Response) -> Response {
-    let escape = |messages: Bytes| -> Bytes {
-        if messages.is_ascii() {
-            return messages;
+impl Access {
+    fn new(tenants: Vec<Tenant>, allowed: Allowed) -> Self {
+        let config = StreamableHttpServerConfig::default()
+            .with_allowed_hosts(allowed.hosts)
+            .with_allowed_origins(allowed.origins)
+            .enforce_origin_validation();
+        Self {
+            tenants,
+            doorman: StreamableHttpService::new(|| Ok(Nothing), Arc::default(), config),
         }
-        escape_line_breaks(String::from_utf8_lossy(&messages).into_owned()).into()
-    };
-    let (head, body) = response.into_parts();
-    if head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
-        // Each frame of a stream is a whole event.
-        let events = body.map_frame(move |frame| frame.map_data(escape));
-        return Response::from_parts(head, events.boxed());
     }
-    let Ok(whole) = body.collect().await;
-    Response::from_parts(head, Full::new(escape(whole.to_bytes())).boxed())
-}
 
-fn unauthorized() -> Response {
-    let reason = "a valid token is required: send `Authorization: Bearer TOKEN`";
-    let mut response = refusal(StatusCode::UNAUTHORIZED, reason.into());
-    let challenge = HeaderValue::from_static("Bearer realm=\"shellproof-gateway\"");
-    response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
-    response
-}
-
-fn refusal(status: StatusCode, reason: String) -> Response {
-    let mut response = Response::new(Full::from(reason + "\n").boxed());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-    response
+    /// rmcp checks both before the method, so one that it never serves asks no more than that.
+    async fn check_host_and_origin(&self, head: &Parts) -> Result<(), Refusal> {
+        let mut question = Request::from_parts(head.clone(), Empty::<Bytes>::new());
+        *question.method_mut() = Method::OPTIONS;
+        let verdict = self.doorman.handle(question).await;
+        if verdict.status() == StatusCode::METHOD_NOT_ALLOWED {
+            return Ok(());
+        }
+        Err(Refusal(Box::new(verdict.map(BodyExt::boxed_unsync))))
+    }
 }

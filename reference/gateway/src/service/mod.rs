@@ -1,69 +1,59 @@
 //! The MCP handler of one token: lists the tools, and takes a call from its arguments to its result.
 
-mod large;
-mod sessions;
+mod caller;
+mod listing;
 
 use std::sync::Arc;
 
-use hyper::http::request::Parts;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorData,
-    Implementation, JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
-    ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ErrorData, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler};
-use serde_json::json;
 use tokio::sync::watch;
 
-pub use self::large::LargeArguments;
-pub use self::sessions::{MAX_SESSIONS_PER_TOKEN, Sessions};
+pub use self::caller::Caller;
 use crate::audit::Audit;
 use crate::failure::{Failure, Kind};
-use crate::fleet::{Fleet, Progress, Reply, Ticket};
+use crate::fleet::{Fleet, Machine, Progress, Reply};
+use crate::server_id::ServerId;
 use crate::token::Token;
 use crate::tools::{Exec, Summary, schema};
 
 #[derive(Clone)]
 pub struct Router {
-    pub token: Arc<Token>,
-    pub sessions: Arc<Sessions>,
+    /// A reload may change it.
+    pub token: watch::Receiver<Arc<Token>>,
     pub fleet: Arc<Fleet>,
     pub audit: Arc<Audit>,
 }
 
 impl Router {
-    fn list_servers(&self) -> CallToolResult {
-        let machines = self.token.servers.iter().filter_map(|id| self.fleet.get(*id));
-        let (rows, lines): (Vec<_>, Vec<_>) = machines
-            .map(|machine| {
-                let id = machine.id;
-                let name = &machine.server.name;
-                let row =
-                    json!({"server_id": id, "name": name, "connected": machine.is_connected()});
-                (row, format!("server_id {id}: {name}"))
-            })
-            .unzip();
-        let text = if lines.is_empty() { "no servers".into() } else { lines.join("\n") };
-        let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
-        result.structured_content = Some(json!({"servers": rows}));
-        result
+    fn machines(&self) -> Vec<Arc<Machine>> {
+        self.token.borrow().servers.iter().filter_map(|id| self.fleet.get(*id)).collect()
     }
 
-    async fn exec(&self, arguments: JsonObject, context: &RequestContext<RoleServer>) -> Reply {
+    async fn exec(&self, caller: &Caller, context: &RequestContext<RoleServer>) -> Reply {
+        let arguments = caller.take_arguments();
         let summary = Summary::of(&arguments);
-        let record = self.audit.call(&self.token.name, &summary);
-        let admitted = tokio::select! {
-            biased;
-            () = self.abandoned(context) => Err(Kind::Cancelled.because("the caller gave up")),
-            admitted = self.admit(arguments, &summary) => admitted,
+        let record = self.audit.call(&self.token.borrow().name, &caller.address, &summary);
+        let refuse = async |failure| {
+            record.refused(&summary, self.audit_code(&failure, &summary)).await;
+            Reply::Failure(failure)
         };
-        let (exec, ticket) = match admitted {
-            Ok(admitted) => admitted,
-            Err(failure) => {
-                record.refused(&summary, self.audit_code(&failure, &summary)).await;
-                return Reply::Failure(failure);
-            }
+        let (exec, machine) = match Exec::new(arguments, &summary).and_then(|it| self.route(it)) {
+            Ok(routed) => routed,
+            Err(failure) => return refuse(failure).await,
+        };
+        let reserved = tokio::select! {
+            biased;
+            failure = self.abandoned(machine.id, context) => Err(failure),
+            reserved = machine.reserve() => reserved,
+        };
+        let ticket = match reserved {
+            Ok(ticket) => ticket,
+            Err(failure) => return refuse(failure).await,
         };
         if let Err(error) = record.starting(&summary).await {
             let reason = format!("the audit log cannot be written: {error}");
@@ -72,26 +62,21 @@ impl Router {
         let (progress, updates) = watch::channel(None);
         let reply = tokio::select! {
             biased;
-            reply = ticket.send(exec, progress, self.abandoned(context)) => reply,
+            reply = ticket.send(exec, progress, self.abandoned(machine.id, context)) => reply,
             never = forward_progress(updates, context) => match never {},
         };
         record.ended(&reply).await;
         reply
     }
 
-    async fn admit(
-        &self,
-        arguments: JsonObject,
-        summary: &Summary,
-    ) -> Result<(Exec, Ticket<'_>), Failure> {
-        let exec = Exec::new(arguments, summary)?;
+    fn route(&self, exec: Exec) -> Result<(Exec, Arc<Machine>), Failure> {
         let id = exec.server_id;
-        let Some(machine) = self.fleet.get(id).filter(|_| self.token.servers.contains(&id)) else {
-            return Err(Kind::UnknownServer.because(format!(
+        match self.fleet.get(id).filter(|_| self.token.borrow().servers.contains(&id)) {
+            Some(machine) => Ok((exec, machine)),
+            None => Err(Kind::UnknownServer.because(format!(
                 "server_id {id} is unknown, or forbidden to this token; list_servers shows the ids"
-            )));
-        };
-        Ok((exec, machine.reserve().await?))
+            ))),
+        }
     }
 
     /// The operator may know what the caller may not: that a refused id exists.
@@ -103,13 +88,14 @@ impl Router {
         }
     }
 
-    /// Ends when the caller cancels, disconnects (from 2026-07-28) or deletes its session.
-    async fn abandoned(&self, context: &RequestContext<RoleServer>) {
-        let has_session = context.protocol_version().is_none_or(|version| version.has_initialize());
-        let request = context.extensions.get::<Parts>().filter(|_| has_session);
-        match request.and_then(|request| Sessions::id_in(&request.headers)) {
-            Some(id) => drop(context.ct.run_until_cancelled(self.sessions.ended(&id)).await),
-            None => context.ct.cancelled().await,
+    /// Ends when the caller gives up, or may no longer use the server.
+    async fn abandoned(&self, id: ServerId, context: &RequestContext<RoleServer>) -> Failure {
+        let mut token = self.token.clone();
+        tokio::select! {
+            () = context.ct.cancelled() => Kind::Cancelled.because("the caller gave up"),
+            true = async { token.wait_for(|token| !token.servers.contains(&id)).await.is_ok() } => {
+                Kind::Revoked.because(format!("this token may no longer use server {id}"))
+            }
         }
     }
 }
@@ -153,18 +139,20 @@ impl ServerHandler for Router {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let _delays_exit = self.fleet.keep_running();
+        let caller =
+            Caller::of(&context).ok_or_else(|| ErrorData::internal_error("no caller", None))?;
+        // Nezha's names are served but not listed, since several hosts reject a dot.
         match &*call.name {
-            "list_servers" => Ok(self.list_servers().into()),
-            // Listed without the dot, which several hosts reject.
-            "exec" | "server.exec" => {
-                let large = context.extensions.get().and_then(LargeArguments::take_from);
-                match self.exec(large.or(call.arguments).unwrap_or_default(), &context).await {
-                    Reply::Result(result) => Ok(result.into()),
-                    Reply::Error(error) => Err(error),
-                    Reply::Failure(failure) => Ok(CallToolResult::from(failure).into()),
-                }
+            "list_servers" => Ok(listing::list_servers(&self.machines()).into()),
+            "server.list" => {
+                Ok(listing::as_nezha(&self.machines(), &caller.take_arguments()).await.into())
             }
-            name => Err(ErrorData::invalid_params(format!("unknown tool {name:?}"), None)),
+            "exec" | "server.exec" => match self.exec(caller, &context).await {
+                Reply::Result(result) => Ok(result.into()),
+                Reply::Error(error) => Err(error),
+                Reply::Failure(failure) => Ok(CallToolResult::from(failure).into()),
+            },
+            name => Err(ErrorData::invalid_params(format!("unknown tool \"{name:.80}\""), None)),
         }
     }
 }

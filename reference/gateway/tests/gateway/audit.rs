@@ -15,10 +15,13 @@ fn mode(gateway: &Gateway) -> u32 {
 fn a_command_is_logged_before_it_runs_and_after_without_its_data() {
     let gateway = Gateway::with([local()]);
     let command = "cat audit.jsonl; cat; echo $KEY; exit 3";
-    let result = gateway.client(Era::Stateless).exec(json!({
+    let arguments = json!({
         "server_id": 1, "cmd": "sh", "args": ["-c", command], "cwd": ".",
         "env": {"KEY": "private value"}, "stdin": "private input",
-    }));
+    });
+    let call = gateway.client(Era::Stateless).tool("exec", arguments).send();
+    let peer = call.0.get_ref().local_addr().unwrap();
+    let result = call.result();
     let output = result["structuredContent"]["stdout"].as_str().unwrap();
     let (seen_by_the_command, rest) = output.split_once('\n').unwrap();
     assert_eq!(rest, "private inputprivate value\n");
@@ -29,13 +32,14 @@ fn a_command_is_logged_before_it_runs_and_after_without_its_data() {
     assert_eq!(time.replace(char::is_numeric, "0"), "0000-00-00T00:00:00.000000Z");
     let expected = json!({
         "event": "start", "time": time, "call": end["call"], "token": "SHELLPROOF_TOKEN",
-        "server_id": 1, "argv": ["sh", "-c", command], "cwd": ".",
+        "server_id": 1, "argv": ["sh", "-c", command], "cwd": ".", "peer": peer,
     });
     assert_eq!(start, expected);
     let expected = json!({
         "event": "end", "time": end["time"], "call": start["call"], "token": "SHELLPROOF_TOKEN",
         "server_id": 1, "outcome": "finished", "exit_code": 3, "timed_out": false,
         "duration_ms": end["duration_ms"], "stdout_bytes": output.len(), "stderr_bytes": 0,
+        "peer": peer,
     });
     assert_eq!(end, expected);
     assert_eq!(mode(&gateway), 0o600);
@@ -68,6 +72,18 @@ fn refusals_are_logged() {
         ["http_refused", null, 403],
     ]);
     assert_eq!(gateway.audit().iter().map(brief).collect::<Value>(), expected);
+}
+
+#[test]
+fn every_line_has_the_address_that_the_nearest_proxy_gave() {
+    let gateway = Gateway::with([local()]);
+    let mut client = gateway.client(Era::Sessions);
+    client.blank = client.blank.header("x-forwarded-for", "forged, 192.0.2.7");
+    client.exec(script(1, "true"));
+    client.exec(script(9, "true"));
+    client.initialize().without("authorization").status();
+    let addresses: Value = gateway.audit().iter().map(|it| it["forwarded_for"].clone()).collect();
+    assert_eq!(addresses, json!(vec!["192.0.2.7"; 4]));
 }
 
 #[test]

@@ -60,6 +60,14 @@ fn errors_name_the_file_line_and_key() {
         (&tokens("ci.token", 2), "8: tokens.ci.servers: there is no server 2"),
         (&tokens("missing", 1), "7: tokens.ci.file: cannot read etc/missing"),
         (&tokens("empty.token", 1), "7: tokens.ci.file: the token is empty"),
+        (
+            &(tokens("ci.token", 1) + "    rate_limit: {per_hour: 1}"),
+            "9: tokens.ci.rate_limit.per_hour: unknown key",
+        ),
+        (
+            &(tokens("ci.token", 1) + "    rate_limit: {per_second: 0}"),
+            "9: tokens.ci.rate_limit.per_second: invalid value",
+        ),
         (&twins, "10: tokens.twin.file: the same token as ci"),
     ] {
         let (mut command, _folder) = gateway(format!("{ONE_SERVER}{rest}\n"));
@@ -81,7 +89,11 @@ fn files_from_windows_load() {
 }
 
 #[test]
-fn the_config_is_bounded() {
+fn the_config_and_a_token_are_bounded() {
+    let (mut command, _folder) =
+        gateway(ONE_SERVER.to_owned() + &"#".repeat((1 << 20) - ONE_SERVER.len()));
+    command.arg("--check").env("SHELLPROOF_TOKEN", "x".repeat(512)).assert().success();
+    assert_refused(command.env("SHELLPROOF_TOKEN", "x".repeat(513)), "over 512 bytes");
     let (mut command, _folder) = gateway("#".repeat((1 << 20) + 1));
     assert_refused(command.arg("--check"), "cannot read etc/g.yaml: it is over the limit of 1 MiB");
 }

@@ -126,6 +126,29 @@ fn a_silent_server_gives_no_answer_and_is_replaced() {
 }
 
 #[test]
+fn calls_cancelled_while_a_server_hangs_never_run_unless_logged_as_unknown() {
+    let mut gateway = Gateway::with([local()]);
+    let client = gateway.client(Era::Sessions);
+    let server = stdout(&client.exec(script(1, "printf $PPID"))).parse().unwrap();
+    signal(server, Signal::SIGSTOP);
+    for number in 0..20 {
+        let _taken =
+            client.tool("exec", script(1, &format!("touch ran-{number}"))).send().response();
+        // Its `start` line is queued before this call's line, so it has been written too.
+        client.exec(script(9, "true"));
+        client.notify("notifications/cancelled", json!({"requestId": client.last_id.get() - 1}));
+    }
+    gateway.await_log("server 1 (local) did not confirm a cancellation");
+    signal(server, Signal::SIGCONT);
+    stdout(&client.exec(script(1, "true")));
+    gateway.stop(Signal::SIGTERM);
+    let audit = gateway.audit();
+    let count = |outcome| audit.iter().filter(|line| line["outcome"] == outcome).count();
+    assert_eq!([count("fate_unknown"), count("cancelled")], [1, 19]);
+    assert!((1..20).all(|number| !gateway.path(&format!("ran-{number}")).exists()));
+}
+
+#[test]
 fn a_servers_longer_default_timeout_is_waited_for() {
     let mut server = configured(json!({"connect": {"timeout": "8s"}}));
     server["default_timeout_seconds"] = 1.into();

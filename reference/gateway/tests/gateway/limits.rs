@@ -12,7 +12,10 @@ fn the_body_is_bounded_with_or_without_a_length() {
         let stdin = "x".repeat(bytes);
         client.tool("exec", json!({"server_id": 1, "cmd": "wc", "args": ["-c"], "stdin": stdin}))
     };
-    let plain = with_stdin(16 << 20);
+    let mut plain = with_stdin(8 << 20);
+    plain.body += &" ".repeat((16 << 20) - plain.body.len());
+    assert_eq!(stdout(&plain.send().result()).trim(), "8388608");
+    plain.body.push(' ');
     let mut chunked = plain.clone().header("transfer-encoding", "chunked");
     chunked.body = format!("{:x}\r\n{}\r\n0\r\n\r\n", plain.body.len(), plain.body);
     for request in [plain, chunked] {
@@ -20,7 +23,6 @@ fn the_body_is_bounded_with_or_without_a_length() {
         assert_eq!(response.status, 413);
         assert!(response.text().contains("16 MiB"));
     }
-    assert_eq!(stdout(&with_stdin(8 << 20).send().result()).trim(), "8388608");
 }
 
 #[test]
@@ -49,14 +51,37 @@ fn a_request_of_tiny_values_is_refused_in_under_64_mib() {
 fn malformed_requests_are_refused() {
     let gateway = Gateway::with([local()]);
     let client = gateway.client(Era::Stateless);
-    let [mut elsewhere, mut garbled, long_head] =
-        [(); 3].map(|()| client.request("tools/list", json!({})));
+    let [mut elsewhere, mut garbled] = [(); 2].map(|()| client.request("tools/list", json!({})));
     elsewhere.line = "POST /";
     assert_eq!(elsewhere.status(), 404);
     garbled.body = "{".into();
-    assert_eq!(garbled.status() / 100, 4);
-    assert_eq!(long_head.header("cookie", &"x".repeat(256 << 10)).status(), 431);
+    assert_eq!(garbled.status(), 400);
     assert_eq!(stdout(&client.exec(script(1, "echo hi"))), "hi\n");
+}
+
+#[test]
+fn the_head_is_bounded_in_bytes_and_in_headers() {
+    let gateway = Gateway::with([local()]);
+    let ping = gateway.client(Era::Plain).request("ping", json!({})).header("cookie", "");
+    let room = (64 << 10) - ping.head().len();
+    for (bytes, status) in [(room, 200), (room + 1, 431), (4 * room, 431)] {
+        assert_eq!(ping.clone().header("cookie", &"x".repeat(bytes)).status(), status, "{bytes}");
+    }
+    let room = 100 - (ping.head().lines().count() - 2);
+    for (count, status) in [(room, 200), (room + 1, 431)] {
+        assert_eq!(ping.clone().header("cookie", &"\r\na: b".repeat(count)).status(), status);
+    }
+}
+
+#[test]
+fn json_may_be_nested_127_deep() {
+    let gateway = Gateway::with([local()]);
+    let ping = gateway.client(Era::Plain).request("ping", json!({"deep": "here"}));
+    for (depth, status) in [(127, 200), (128, 400)] {
+        let arrays = "[".repeat(depth - 2) + &"]".repeat(depth - 2);
+        let body = ping.body.replace("\"here\"", &arrays);
+        assert_eq!(http::Request { body, ..ping.clone() }.status(), status);
+    }
 }
 
 #[test]
@@ -97,5 +122,6 @@ fn connections_are_bounded() {
     one_more.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut response = http::Pending(std::io::BufReader::new(one_more)).response();
     assert_eq!(response.status, 503);
+    assert_eq!(response.headers["retry-after"], "1");
     assert!(response.text().contains("the limit is 4096"));
 }

@@ -1,4 +1,4 @@
-//! An MCP client for either protocol era.
+//! An MCP client for each protocol era.
 
 use std::cell::Cell;
 
@@ -12,10 +12,23 @@ pub enum Era {
     Sessions,
     /// 2026-07-28: each request stands alone.
     Stateless,
+    /// 2025-03-26: a session, and no header for the version.
+    Batches,
+    /// As Nezha's clients: no handshake and no headers of MCP's.
+    Plain,
 }
 
 impl Era {
     pub const BOTH: [Self; 2] = [Self::Sessions, Self::Stateless];
+
+    fn version(self) -> &'static str {
+        match self {
+            Self::Sessions => "2025-11-25",
+            Self::Stateless => "2026-07-28",
+            Self::Batches => "2025-03-26",
+            Self::Plain => "2024-11-05",
+        }
+    }
 }
 
 pub struct Client {
@@ -27,12 +40,14 @@ pub struct Client {
 
 impl Client {
     pub fn connect(address: &str, token: &str, era: Era) -> Self {
-        let version = if era == Era::Sessions { "2025-11-25" } else { "2026-07-28" };
-        let blank = Request::new(address, String::new())
-            .header("authorization", &format!("Bearer {token}"))
-            .header("mcp-protocol-version", version);
+        let version = era.version();
+        let mut blank = Request::new(address, String::new())
+            .header("authorization", &format!("Bearer {token}"));
+        if Era::BOTH.contains(&era) {
+            blank = blank.header("mcp-protocol-version", version);
+        }
         let mut client = Self { blank, era, last_id: Cell::new(0) };
-        if era == Era::Sessions {
+        if [Era::Sessions, Era::Batches].contains(&era) {
             let response = client.initialize().send().response();
             client.blank =
                 client.blank.header("mcp-session-id", &response.headers["mcp-session-id"]);
@@ -44,7 +59,7 @@ impl Client {
 
     pub fn initialize(&self) -> Request {
         let hello = json!({
-            "protocolVersion": "2025-11-25",
+            "protocolVersion": self.era.version(),
             "capabilities": {},
             "clientInfo": {"name": "tests", "version": "0"},
         });
@@ -68,10 +83,13 @@ impl Client {
         request
     }
 
+    pub fn posting(&self, body: Value) -> Request {
+        Request { body: body.to_string(), ..self.blank.clone() }
+    }
+
     pub fn notify(&self, method: &str, params: Value) {
-        let mut request = self.blank.clone();
-        request.body = json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string();
-        assert_eq!(request.status(), 202);
+        let note = json!({"jsonrpc": "2.0", "method": method, "params": params});
+        assert_eq!(self.posting(note).status(), 202);
     }
 
     pub fn end_session(&self) {

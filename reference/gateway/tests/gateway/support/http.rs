@@ -10,9 +10,9 @@ use super::PATIENCE;
 
 #[derive(Clone)]
 pub struct Request {
-    address: String,
+    pub address: String,
     pub line: &'static str,
-    headers: BTreeMap<&'static str, String>,
+    pub headers: BTreeMap<&'static str, String>,
     pub body: String,
 }
 
@@ -45,14 +45,31 @@ impl Request {
     }
 
     pub fn send(&self) -> Pending {
+        self.open(self.head() + &self.body)
+    }
+
+    /// Returns once the gateway has admitted the request and waits for its body.
+    pub fn send_head(&self) -> Pending {
+        let mut pending = self.open(self.clone().header("expect", "100-continue").head());
+        let mut interim = String::new();
+        (0..2).for_each(|_| drop(pending.0.read_line(&mut interim)));
+        assert_eq!(interim, "HTTP/1.1 100 Continue\r\n\r\n");
+        pending
+    }
+
+    pub fn head(&self) -> String {
         let mut text = format!("{} HTTP/1.1\r\nconnection: close\r\n", self.line);
         if !self.headers.contains_key("transfer-encoding") {
             text += &format!("content-length: {}\r\n", self.body.len());
         }
         text.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        text + "\r\n"
+    }
+
+    fn open(&self, text: String) -> Pending {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.write_all((text + "\r\n" + &self.body).as_bytes()).unwrap();
+        stream.write_all(text.as_bytes()).unwrap();
         Pending(BufReader::new(stream))
     }
 
