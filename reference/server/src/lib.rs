@@ -62,6 +62,9 @@ pub fn main(command_line: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn start(flags: Flags) -> anyhow::Result<()> {
     let settings = Settings::resolve(flags.sources)?;
     if flags.check {
+        for warning in &settings.config.go.warnings {
+            eprintln!("shellproof-server: warning: {warning}");
+        }
         settings.check_shell()?;
         print!("{}", settings.describe()?);
         return Ok(());
@@ -80,6 +83,7 @@ fn start(flags: Flags) -> anyhow::Result<()> {
     log::install(
         chosen.unwrap_or(Targets::new().with_target("shellproof_server", tracing::Level::INFO)),
     );
+    settings.config.go.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let runtime = tokio::runtime::Builder::new_current_thread()
         // Under a process limit, a thread that serves a terminal or a file may not come back.
         .thread_keep_alive(Duration::MAX)

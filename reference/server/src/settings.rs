@@ -38,6 +38,7 @@ impl Settings {
         };
         config.preset = flags.preset.or(config.preset);
         config.apply_preset()?;
+        config.apply_tool_rules();
         let root = match (&flags.working_dir, &config.connect.working_dir) {
             (Some(directory), _) => {
                 Root::open(&expand_home(directory)?).context("--working-dir")?
@@ -83,9 +84,10 @@ impl Settings {
             }
         }
         let duration = |duration| format!("{duration:?}");
+        let names: Vec<_> = config.tools().iter().map(|tool| config.name_of(*tool)).collect();
         let lines = [
             ("preset", json!(config.preset)),
-            ("tools", json!(config.tools())),
+            ("tools", json!(names)),
             ("structured_results", json!(config.structured_results())),
             ("disable_command_execute", json!(config.disable_command_execute)),
             ("before", json!(format!("{} commands", config.before.len()))),
@@ -106,6 +108,11 @@ impl Settings {
             None if value.is_null() => format!("{key}: none\n"),
             None => format!("{key}: {value}\n"),
         });
-        Ok(format!("ok: commands start in {}\n{}", root.path().display(), lines.concat()))
+        let mut text =
+            format!("ok: commands start in {}\n{}", root.path().display(), lines.concat());
+        for difference in config.differences_from_go() {
+            text += &format!("unlike the Go server: {difference}\n");
+        }
+        Ok(text)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use serde::de::DeserializeOwned;
 use shellproof_common::file::{read_text, resolve};
 use shellproof_common::yaml;
 
-use super::{Config, SourceTypes};
+use super::{Config, go};
 
 impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
@@ -16,19 +16,11 @@ impl Config {
 
     pub(super) fn parse(text: &str, path: &Path) -> anyhow::Result<Self> {
         let file = path.display().to_string();
-        parse::<SourceTypes>(text, &file)?;
-        let mut config: Self = parse(text, &file)?;
-        let nested = config.sources.take().and_then(|source| source.connect);
-        let (line, mut connect) = match (config.plain.take(), nested) {
-            (None, None) => return Ok(config),
-            (Some(connect), None) | (None, Some(connect)) => {
-                (connect.referenced.line(), connect.value)
-            }
-            (Some(connect), Some(_)) => {
-                let line = connect.referenced.line();
-                bail!("{file}:{line}: connect: also given under sources; keep one")
-            }
-        };
+        let read = if go::has_sources(text, &file)? { go::read } else { parse };
+        let mut config = read(text, &file)?;
+        let Some(connect) = config.plain.take() else { return Ok(config) };
+        let line = connect.referenced.line();
+        let mut connect = connect.value;
         let line_of = |key: &str| {
             let mut lines = (1..).zip(text.lines()).skip(line.saturating_sub(1) as usize);
             let has_key =
@@ -60,6 +52,6 @@ impl Config {
 }
 
 /// With nulls as words, so that `working_dir: ~` can be told from no value.
-fn parse<T: DeserializeOwned + Default>(text: &str, file: &str) -> anyhow::Result<T> {
+pub fn parse<T: DeserializeOwned + Default>(text: &str, file: &str) -> anyhow::Result<T> {
     Ok(yaml::parse_with_nulls_as_words::<Option<T>>(text, file)?.unwrap_or_default())
 }

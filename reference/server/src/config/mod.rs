@@ -2,6 +2,7 @@
 
 mod duration;
 mod file;
+mod go;
 mod preset;
 mod values;
 
@@ -40,11 +41,14 @@ pub struct Config {
     pub disable_command_execute: bool,
     #[serde(deserialize_with = "values::before")]
     pub before: Vec<Before>,
-    // The two places where a file may give `connect`; `load` picks.
+    /// As the file gives it; `load` checks it, and moves it to `connect`.
     #[serde(rename = "connect")]
     plain: Option<serde_saphyr::Spanned<Connect>>,
-    #[serde(deserialize_with = "values::source")]
-    sources: Option<Source>,
+    /// Empty, or `go` would have read the file.
+    #[serde(rename = "sources")]
+    _sources: Option<serde::de::IgnoredAny>,
+    #[serde(skip)]
+    pub go: go::Go,
 }
 
 impl Config {
@@ -77,6 +81,14 @@ pub enum ToolName {
 }
 
 impl ToolName {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Exec => "exec",
+            Self::RunCommand => "run_command",
+            Self::Job => "job",
+        }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         match name {
             // Listed without the dot, which several hosts reject.
@@ -86,33 +98,6 @@ impl ToolName {
             _ => None,
         }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Source {
-    #[serde(rename = "type")]
-    _kind: SourceKind,
-    connect: Option<serde_saphyr::Spanned<Connect>>,
-}
-
-/// Read first, so that a source of another type is refused for its type and not for its keys.
-#[derive(Default, Deserialize)]
-struct SourceTypes {
-    #[serde(rename = "sources")]
-    _sources: Option<BTreeMap<String, SourceType>>,
-}
-
-#[derive(Deserialize)]
-struct SourceType {
-    #[serde(rename = "type")]
-    _kind: Option<SourceKind>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum SourceKind {
-    Shell,
 }
 
 #[derive(Default, Deserialize)]

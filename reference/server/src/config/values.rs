@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Before, MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, Source, ToolName, parse_duration};
+use super::{MAX_BEFORE_COMMANDS, MAX_OUTPUT_BYTES, ToolName, parse_duration};
 
 /// Reads a key with no value, or `null`, as the default.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -17,7 +17,7 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
-fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de> + Default, T>(
+pub fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de> + Default, T>(
     input: D,
     check: impl FnOnce(Raw) -> Result<T, String>,
 ) -> Result<T, D::Error> {
@@ -132,16 +132,11 @@ pub fn tools<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<ToolName>
     })
 }
 
-pub fn before<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Before>, D::Error> {
-    checked(input, |commands: Vec<Before>| match commands.len() {
+pub fn before<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Vec<T>, D::Error> {
+    checked(input, |commands: Vec<T>| match commands.len() {
         0..=MAX_BEFORE_COMMANDS => Ok(commands),
         count => Err(format!("{count} commands is over the limit of {MAX_BEFORE_COMMANDS}")),
-    })
-}
-
-pub fn source<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Source>, D::Error> {
-    checked(input, |sources: BTreeMap<String, Source>| match sources.len() {
-        0 | 1 => Ok(sources.into_values().next()),
-        count => Err(format!("{count} sources; one server serves one shell source")),
     })
 }

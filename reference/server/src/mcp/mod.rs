@@ -69,8 +69,7 @@ impl ServerHandler for Shell {
         call: CallToolRequestParams,
         caller: Caller,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = ToolName::named(&call.name).filter(|tool| self.config.tools().contains(tool));
-        let Some(tool) = tool else {
+        let Some(tool) = self.config.tool_named(&call.name) else {
             return Err(ErrorData::invalid_params(format!("unknown tool {:.80}", call.name), None));
         };
         // Boxed, since rmcp and tokio copy this future several times.

@@ -14,6 +14,7 @@ pub fn describe(name: ToolName, config: &Config, root: &Path) -> Tool {
         ToolName::RunCommand => describe_run_command(config, root),
         ToolName::Job => describe_job(),
     });
+    tool.name = config.name_of(name).into();
     tool.output_schema.take_if(|_| !config.structured_results());
     tool
 }

@@ -4,10 +4,12 @@
 #![cfg(target_os = "linux")]
 
 mod arguments;
+mod batches;
 mod before;
 mod config;
 mod confinement;
 mod faults;
+mod go_configs;
 mod hosts;
 mod jobs;
 mod limits;

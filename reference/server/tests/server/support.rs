@@ -143,9 +143,12 @@ impl Server {
     }
 
     pub fn initialize(&mut self) -> Value {
+        self.initialize_as("2025-11-25")
+    }
+
+    pub fn initialize_as(&mut self, version: &str) -> Value {
         let client = json!({"name": "test", "version": "0"});
-        let hello =
-            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
+        let hello = json!({"protocolVersion": version, "capabilities": {}, "clientInfo": client});
         let reply = self.request("initialize", hello);
         self.notify("notifications/initialized", json!({}));
         reply

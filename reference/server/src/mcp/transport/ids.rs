@@ -24,6 +24,10 @@ impl Ids {
         self.hosts_by_ours.len()
     }
 
+    pub fn is_awaited(&self, ours: &RequestId) -> bool {
+        self.hosts_by_ours.contains_key(ours)
+    }
+
     /// The message in our ids. `None` is one to ignore, and an error one to refuse.
     pub fn admit(
         &mut self,
@@ -71,7 +75,7 @@ impl Ids {
 
     /// Makes sure that the reply is sent, unless the request is already cancelled.
     pub fn promise(&mut self, ours: &RequestId) -> bool {
-        self.hosts_by_ours.contains_key(ours) && self.promised.insert(ours.clone())
+        self.is_awaited(ours) && self.promised.insert(ours.clone())
     }
 
     /// Returns the host's id.

@@ -3,29 +3,33 @@
 //! rmcp's own transport lets calls run on after EOF, and drops an oversized request in silence
 //! when its id comes last. Either leaves a host waiting.
 
+mod batches;
 mod ids;
 mod input;
 mod output;
 mod streams;
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex};
 
 use rmcp::RoleServer;
 use rmcp::model::{
     CallToolRequest, ClientJsonRpcMessage, ErrorData, JsonRpcMessage, JsonRpcRequest, RequestId,
-    ServerJsonRpcMessage,
+    ServerJsonRpcMessage, ServerResult,
 };
 use rmcp::transport::Transport;
 use serde::Deserialize;
 use serde_json::Value;
 use shellproof_common::exec::MAX_CALLS_IN_FLIGHT;
+use shellproof_common::json::{BATCH_REVISION, check_batch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use self::batches::{Batch, Batches};
 use self::ids::Ids;
 use self::input::{Input, Line};
-use self::output::{Backlog, Output};
+use self::output::{Backlog, Output, answered, encode};
 use crate::process::lock;
 
 /// Keeps a flood of requests from outrunning their replies. It is above the most calls that can
@@ -36,6 +40,10 @@ pub struct Stdio {
     input: Input,
     output: Output,
     ids: Arc<Mutex<Ids>>,
+    /// Read, and not yet given to rmcp.
+    admitted: VecDeque<ClientJsonRpcMessage>,
+    batches: Batches,
+    has_batches: bool,
     shutdown: CancellationToken,
 }
 
@@ -59,7 +67,16 @@ impl Replies {
 pub fn stdio(shutdown: CancellationToken) -> io::Result<(Stdio, JoinHandle<()>)> {
     let input = Input::new(streams::stdin()?);
     let (output, writer) = Output::start(streams::stdout()?, shutdown.clone());
-    Ok((Stdio { input, output, ids: Arc::default(), shutdown }, writer))
+    let stdio = Stdio {
+        input,
+        output,
+        ids: Arc::default(),
+        admitted: VecDeque::new(),
+        batches: Batches::default(),
+        has_batches: false,
+        shutdown,
+    };
+    Ok((stdio, writer))
 }
 
 impl Stdio {
@@ -67,17 +84,12 @@ impl Stdio {
         Replies { backlog: self.output.backlog.clone(), ids: self.ids.clone() }
     }
 
-    fn refuse(&self, id: Option<RequestId>, reason: String) {
-        tracing::warn!("{reason}");
-        if id.is_some() {
-            let error = ErrorData::invalid_request(reason, None);
-            let _ = self.output.send(&JsonRpcMessage::error(error, id));
-        }
-    }
-
     /// The next message for rmcp, or `None` once the host has closed our stdin.
     async fn next_message(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
+            if let Some(message) = self.admitted.pop_front() {
+                return Some(message);
+            }
             if lock(&self.ids).len() >= MAX_UNANSWERED {
                 // rmcp asks again after each reply.
                 std::future::pending::<()>().await;
@@ -88,38 +100,89 @@ impl Stdio {
                 () = streams::stdin_closed() => return None,
             }
             match self.input.next_line().await? {
-                Line::Within(line) => {
-                    if let Some(message) = self.accept(line) {
-                        return Some(message);
-                    }
-                }
+                Line::Within(line) => self.accept(line),
                 Line::Beyond(outline, limit) => {
-                    self.refuse(id_in(&outline.json), format!("the request is {limit}"));
+                    let outline = serde_json::from_slice(&outline.json).unwrap_or_default();
+                    self.answer(&outline, Some(format!("the request is {limit}")));
                 }
             }
         }
     }
 
-    fn accept(&mut self, line: Vec<u8>) -> Option<ClientJsonRpcMessage> {
+    fn accept(&mut self, line: Vec<u8>) {
         let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if json.is_empty() {
-            return None;
-        }
         // By way of a `Value`, whose strings rmcp borrows. From text it copies each seven times.
-        let value = serde_json::from_slice::<Value>(json);
-        let id = match &value {
-            Ok(value) => Envelope::deserialize(value).ok().map(|envelope| envelope.id),
-            Err(_) => id_in(json),
-        };
-        drop(line);
-        let admitted = match value.and_then(|value| message_in(&value)) {
-            Ok(message) => lock(&self.ids).admit(message).map_err(String::from),
-            Err(error) => Err(format!("not a valid MCP message: {:.400}", error.to_string())),
-        };
-        admitted.unwrap_or_else(|reason| {
-            self.refuse(id, reason);
-            None
-        })
+        match serde_json::from_slice::<Value>(json) {
+            Ok(value) => {
+                drop(line);
+                self.answer(&value, None);
+            }
+            Err(_) if json.is_empty() => {}
+            Err(error) => {
+                let id = serde_json::from_slice(json).ok().map(|Envelope { id, .. }| id);
+                if let Some(refusal) = refusal(id, not_valid(error)) {
+                    let _ = self.output.send(&refusal);
+                }
+            }
+        }
+    }
+
+    /// Admits or refuses each message of a line. With an `objection` it refuses all.
+    fn answer(&mut self, line: &Value, mut objection: Option<String>) {
+        let messages = line.as_array().map_or(std::slice::from_ref(line), Vec::as_slice);
+        let mut batch = (line.is_array() && self.has_batches).then(Batch::default);
+        if line.is_array() && !self.has_batches {
+            objection.get_or_insert(format!("only protocol {BATCH_REVISION} has batches"));
+        }
+        let objection = objection.or(check_batch(messages).err());
+        for value in messages {
+            let admitted = match &objection {
+                Some(objection) => Err(objection.clone()),
+                None => self.admit(value, batch.as_mut()),
+            };
+            let id = || Envelope::deserialize(value).ok().map(|envelope| envelope.id);
+            let Some(refusal) = admitted.err().and_then(|it| refusal(id(), it)) else { continue };
+            let _ = match &mut batch {
+                Some(batch) => encode(&refusal).map(|reply| batch.push(&reply)),
+                None => self.output.send(&refusal),
+            };
+        }
+        batch.into_iter().for_each(|batch| self.batches.add(batch));
+        // A cancellation may have been all that a batch waited for.
+        let _ = self.write_finished_batches();
+    }
+
+    fn admit(&mut self, value: &Value, batch: Option<&mut Batch>) -> Result<(), String> {
+        let message = message_in(value).map_err(not_valid)?;
+        if batch.is_some() && value["method"] == "initialize" {
+            return Err("initialize must not be part of a batch".into());
+        }
+        let Some(message) = lock(&self.ids).admit(message)? else { return Ok(()) };
+        if let (Some(batch), JsonRpcMessage::Request(request)) = (batch, &message) {
+            batch.awaited.insert(request.id.clone());
+        }
+        self.admitted.push_back(message);
+        Ok(())
+    }
+
+    fn deliver(&mut self, message: ServerJsonRpcMessage) -> io::Result<()> {
+        if let JsonRpcMessage::Response(response) = &message
+            && let ServerResult::InitializeResult(agreed) = &response.result
+        {
+            self.has_batches = agreed.protocol_version.as_str() == BATCH_REVISION;
+        }
+        let Some(ours) = answered(&message).cloned() else { return self.output.send(&message) };
+        let Some(reply) = lock(&self.ids).address(message) else { return Ok(()) };
+        for line in self.batches.hold(&ours, encode(&reply)?) {
+            self.output.write(line)?;
+        }
+        self.write_finished_batches()
+    }
+
+    fn write_finished_batches(&mut self) -> io::Result<()> {
+        let ids = lock(&self.ids);
+        let arrays = self.batches.take_finished(|ours| ids.is_awaited(ours));
+        arrays.into_iter().try_for_each(|array| self.output.write(array))
     }
 }
 
@@ -130,8 +193,7 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let message = lock(&self.ids).address(message);
-        std::future::ready(message.map_or(Ok(()), |message| self.output.send(&message)))
+        std::future::ready(self.deliver(message))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
@@ -164,6 +226,12 @@ struct Envelope {
     _method: serde::de::IgnoredAny,
 }
 
-fn id_in(json: &[u8]) -> Option<RequestId> {
-    serde_json::from_slice(json).ok().map(|Envelope { id, .. }| id)
+/// Logs the reason. Without an id there is no reply.
+fn refusal(id: Option<RequestId>, reason: String) -> Option<ServerJsonRpcMessage> {
+    tracing::warn!("{reason}");
+    Some(JsonRpcMessage::error(ErrorData::invalid_request(reason, None), Some(id?)))
+}
+
+fn not_valid(error: serde_json::Error) -> String {
+    format!("not a valid MCP message: {:.400}", error.to_string())
 }

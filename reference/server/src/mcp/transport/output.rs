@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rmcp::model::{ErrorData, JsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use shellproof_common::json::{Outline, escape_line_breaks};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, mpsc, watch};
@@ -67,23 +67,36 @@ impl Output {
     }
 
     pub fn send(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
-        let answered = match message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
-            // Progress is of no use to a host that is not reading.
-            _ if self.backlog.is_full() => return Ok(()),
-            _ => None,
-        };
-        // serde_json escapes byte by byte, which takes longer than the command took to write them.
-        let mut line = escape_line_breaks(sonic_rs::to_string(message)?).into_bytes();
-        line.push(b'\n');
-        // Results are cut to fit. This is for an error that echoes a huge method name or id.
-        if line.len() > MAX_REPLY_BYTES {
-            let error = ErrorData::invalid_request("the reply would be over 10 MiB", None);
-            let id = answered.filter(|id| id.to_string().len() < Outline::LIMIT);
-            return self.send(&JsonRpcMessage::error(error, id.cloned()));
+        // Progress is of no use to a host that is not reading.
+        if answered(message).is_none() && self.backlog.is_full() {
+            return Ok(());
         }
+        self.write(encode(message)?)
+    }
+
+    pub fn write(&self, mut line: Vec<u8>) -> io::Result<()> {
+        line.push(b'\n');
         self.backlog.bytes.send_modify(|bytes| *bytes += line.len() + LINE_OVERHEAD);
         self.lines.send(line).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
+}
+
+pub fn answered(message: &ServerJsonRpcMessage) -> Option<&RequestId> {
+    match message {
+        JsonRpcMessage::Response(response) => Some(&response.id),
+        JsonRpcMessage::Error(error) => error.id.as_ref(),
+        _ => None,
+    }
+}
+
+pub fn encode(message: &ServerJsonRpcMessage) -> io::Result<Vec<u8>> {
+    // serde_json escapes byte by byte, which takes longer than the command took to write them.
+    let json = escape_line_breaks(sonic_rs::to_string(message)?).into_bytes();
+    // Results are cut to fit. This is for an error that echoes a huge method name or id.
+    if json.len() >= MAX_REPLY_BYTES {
+        let error = ErrorData::invalid_request("the reply would be over 10 MiB", None);
+        let id = answered(message).filter(|id| id.to_string().len() < Outline::LIMIT);
+        return encode(&JsonRpcMessage::error(error, id.cloned()));
+    }
+    Ok(json)
 }
