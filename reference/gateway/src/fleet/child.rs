@@ -91,3 +91,38 @@ async fn log_stderr(machine: String, stderr: ChildStderr, last_line: watch::Send
         tokio::task::coop::consume_budget().await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::io::{BufRead, Write};
+
+    use tokio::time::sleep;
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::fleet::Fleet;
+    use crate::server_id::ServerId;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_child_that_lingers_gets_sigterm_after_1_s_and_sigkill_after_2_s() {
+        let script =
+            "got=none; trap got=TERM TERM; for _ in 1 2 3 4 5; do read _ && echo $got; done";
+        let server = serde_json::json!({"name": "stubborn", "command": ["sh", "-c", script]});
+        let fleet = Fleet::new(&CancellationToken::new());
+        fleet.enlist([(ServerId::FIRST, serde_json::from_value(server).unwrap())].into(), &[]);
+        let (child, stdout, stdin) = Child::spawn(&fleet.get(ServerId::FIRST).unwrap()).unwrap();
+        // Blocking pipes, so that the clock stands still while the child answers.
+        let mut stdin = File::from(stdin.into_owned_fd().unwrap());
+        let mut lines = io::BufReader::new(File::from(stdout.into_owned_fd().unwrap())).lines();
+        let mut ask = || writeln!(stdin).ok().and_then(|()| lines.next()?.ok());
+
+        tokio::spawn(child.stop());
+        for (pause, answer) in
+            [(999, Some("none")), (2, Some("TERM")), (998, Some("TERM")), (2, None)]
+        {
+            sleep(Duration::from_millis(pause)).await;
+            assert_eq!(ask().as_deref(), answer);
+        }
+    }
+}
