@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use hyper::header::{CONNECTION, CONTENT_TYPE};
+use hyper::header::CONTENT_TYPE;
 use hyper::{HeaderMap, StatusCode};
 use rmcp::model::ErrorData;
 use serde_json::Value;
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// What `curl -d` and Python's urllib send unasked. Nezha reads it as JSON.
 const UNCHOSEN_TYPE: &str = "application/x-www-form-urlencoded";
 
-pub async fn read(headers: &HeaderMap, body: Incoming) -> Result<Value, Refusal> {
+pub async fn read(headers: &HeaderMap, body: &mut Incoming) -> Result<Value, Refusal> {
     let kind = headers.get(CONTENT_TYPE).map_or(JSON, |kind| kind.to_str().unwrap_or_default());
     let kind = kind.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
     if kind != JSON && kind != UNCHOSEN_TYPE {
@@ -25,7 +25,7 @@ pub async fn read(headers: &HeaderMap, body: Incoming) -> Result<Value, Refusal>
     }
     let Ok(bytes) = tokio::time::timeout(PATIENCE, collect(body)).await else {
         let reason = format!("the body took over {PATIENCE:?}");
-        return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, reason).with(CONNECTION, "close"));
+        return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, reason));
     };
     let bytes = bytes?;
     check_values(&bytes).map_err(too_large)?;
@@ -34,7 +34,7 @@ pub async fn read(headers: &HeaderMap, body: Incoming) -> Result<Value, Refusal>
     })
 }
 
-async fn collect(mut body: Incoming) -> Result<Vec<u8>, Refusal> {
+async fn collect(body: &mut Incoming) -> Result<Vec<u8>, Refusal> {
     let mut bytes = Vec::new();
     while body.size_hint().lower().saturating_add(bytes.len() as u64) <= MAX_REQUEST_BYTES as u64 {
         let Some(frame) = body.frame().await else { return Ok(bytes) };

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use http_body_util::{BodyExt, Empty};
-use hyper::body::{Bytes, Incoming};
-use hyper::header::{ALLOW, AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
+use hyper::body::{Body, Bytes, Incoming};
+use hyper::header::{ALLOW, AUTHORIZATION, CONNECTION, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 use rmcp::ServerHandler;
@@ -69,12 +69,17 @@ impl Endpoint {
     }
 
     pub async fn respond(&self, request: Request<Incoming>, peer: SocketAddr) -> Response {
-        let (mut head, body) = request.into_parts();
+        let (mut head, mut body) = request.into_parts();
         // Taken out, so that the token goes no further.
         let credentials = head.headers.remove(AUTHORIZATION);
         let address = Address::new(peer, &head.headers);
-        let answered = self.answer(head, body, credentials.as_ref(), address.clone()).await;
-        let response = answered.unwrap_or_else(|refusal| *refusal.0);
+        let answered = self.answer(head, &mut body, credentials.as_ref(), address.clone()).await;
+        let response = match answered {
+            Ok(response) => response,
+            Err(refusal) if body.is_end_stream() => *refusal.0,
+            // An unread body ends the connection, and a client that is not told would reuse it.
+            Err(refusal) => *refusal.with(CONNECTION, "close").0,
+        };
         if AUDITED_STATUSES.contains(&response.status()) {
             let token = self.authenticate(credentials.as_ref()).ok().map(|tenant| tenant.token());
             let name = token.as_ref().map(|token| token.name.as_str());
@@ -86,7 +91,7 @@ impl Endpoint {
     async fn answer(
         &self,
         head: Parts,
-        body: Incoming,
+        body: &mut Incoming,
         credentials: Option<&HeaderValue>,
         address: Address,
     ) -> Result<Response, Refusal> {
