@@ -4,8 +4,6 @@ mod call;
 mod child;
 mod connect;
 mod link;
-#[cfg(test)]
-mod tests;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -160,3 +158,6 @@ fn is_up(attempt: &Attempt) -> bool {
 fn shutting_down() -> Failure {
     Kind::ShuttingDown.because("the gateway is shutting down")
 }
+
+#[cfg(test)]
+mod tests;

@@ -11,8 +11,6 @@ mod rate;
 mod response;
 mod sessions;
 mod tenant;
-#[cfg(test)]
-mod tests;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -137,3 +135,6 @@ async fn turn_away(mut stream: TcpStream, cause: &str) {
     let _ = stream.write_all(response.as_bytes()).await;
     let _ = timeout(ACCEPT_PAUSE, close(stream)).await;
 }
+
+#[cfg(test)]
+mod tests;
