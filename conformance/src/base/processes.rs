@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, getpid};
 use procfs_core::FromRead;
-use procfs_core::process::{Stat, Status};
+use procfs_core::process::{Schedstat, Stat, Status};
 
 use super::{clock, trouble};
 
@@ -22,6 +22,7 @@ pub struct Process {
     pub session: Pid,
     pub name: String,
     pub is_zombie: bool,
+    pub niceness: i64,
     /// Tells this process from a later one with the same id.
     started: u64,
 }
@@ -36,6 +37,7 @@ impl Process {
             name: stat.comm,
             // A process whose first thread has ended shows as a zombie while its others run.
             is_zombie: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+            niceness: stat.nice,
             started: stat.starttime,
         })
     }
@@ -63,9 +65,34 @@ impl Process {
         std::iter::successors(Self::find(self.parent), |process| Self::find(process.parent))
     }
 
+    /// As it was when the process started.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let environment = read(self.pid, "environ")?;
+        let value = |entry: &str| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned());
+        environment.split('\0').find_map(value)
+    }
+
+    /// One of its files in `/proc`.
+    pub fn file(&self, name: &str) -> Option<String> {
+        read(self.pid, name)
+    }
+
     pub fn descriptor_count(&self) -> Option<usize> {
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid));
         descriptors.inspect_err(trouble::consider).ok().map(Iterator::count)
+    }
+
+    /// How long its threads have run or queued to run. Time run alone would depend on the load.
+    pub fn demand(&self) -> Option<Duration> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).ok()?.flatten();
+        let of_thread = |thread: fs::DirEntry| {
+            parse::<Schedstat>(
+                self.pid,
+                &format!("task/{}/schedstat", thread.file_name().display()),
+            )
+        };
+        let times = threads.filter_map(of_thread).map(|it| it.sum_exec_runtime + it.run_delay);
+        times.reduce(u64::saturating_add).map(Duration::from_nanos)
     }
 
     pub fn peak_memory(&self) -> Option<u64> {

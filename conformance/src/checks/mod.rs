@@ -1,12 +1,14 @@
 //! The registry: every row of the contract, each beside the check that decides it.
 
 mod cancel;
+mod cases;
 mod confinement;
 mod detach;
 mod exec;
 mod healthcheck;
 mod http;
 mod job;
+mod launch;
 mod protocol;
 mod reaping;
 mod restart;
@@ -38,6 +40,7 @@ mod prelude {
     pub use crate::base::words::{shell_word, text_of};
     pub use crate::checks::Row;
     pub use crate::checks::Tag::*;
+    pub use crate::checks::cases::{unless_also, unless_skipped};
     pub use crate::contract::Level::{Must, Should};
     pub use crate::contract::{
         Basis, Checked, Need, Stop, breach, require, skip, timing, undecided,
@@ -144,21 +147,33 @@ pub fn ids(checks: &[Check]) -> Vec<String> {
 pub fn all() -> Vec<Check> {
     let areas = [
         protocol::ROWS,
+        launch::ROWS,
         exec::status::ROWS,
+        exec::concurrent::ROWS,
         exec::output::ROWS,
+        exec::streams::ROWS,
         exec::input::ROWS,
+        exec::shell::ROWS,
         exec::isolation::ROWS,
-        timeout::ROWS,
-        truncation::ROWS,
+        timeout::deadline::ROWS,
+        timeout::ending::ROWS,
+        timeout::setting::ROWS,
+        truncation::cut::ROWS,
+        truncation::measure::ROWS,
+        truncation::cost::ROWS,
         reaping::ROWS,
         reaping::any_tree::ROWS,
+        reaping::upkeep::ROWS,
         detach::ROWS,
         cancel::ROWS,
         job::reading::ROWS,
-        job::control::ROWS,
+        job::waiting::ROWS,
+        job::ending::ROWS,
+        job::input::ROWS,
         session::ROWS,
         shutdown::ROWS,
-        confinement::ROWS,
+        confinement::directory::ROWS,
+        confinement::environment::ROWS,
         restart::ROWS,
         healthcheck::ROWS,
         http::ROWS,

@@ -179,6 +179,12 @@ fn alone(step: &Step) -> Option<String> {
         Step::Pieces(stream, text, ..) => write(*stream, text.as_bytes()),
         Step::Flood(stream, pattern) => flood(*stream, pattern.bytes, pattern.wide),
         Step::Deluge(stream, it, times) => flood(*stream, it.bytes.saturating_mul(*times), it.wide),
+        Step::ByPath(stream, text) => {
+            format!("{} >/dev/{stream}", write(Stream::Stdout, text.as_bytes()))
+        }
+        Step::AwaitSignal => {
+            format!("trap \"echo caught\" TERM INT HUP; sleep {HOLD_SECONDS} & wait")
+        }
         Step::StrictWrites => String::new(),
         Step::ReadStdin => "wc -c".into(),
         Step::PeekStdin => "head -n 1".into(),

@@ -53,6 +53,9 @@ pub struct Judgement {
     pub exchange: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
+    /// The file that `{config}` named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
     #[serde(default)]
@@ -97,6 +100,7 @@ impl Judgement {
             expected_failure: None,
             exchange: Vec::new(),
             stderr: None,
+            config: None,
             rerun: None,
             duration_ms: 0,
             left_out: false,
@@ -178,6 +182,7 @@ impl Judgement {
             ("note", self.note.clone()),
             ("known", self.excuse().map(String::from)),
             ("exchange", (!self.exchange.is_empty()).then(|| self.exchange.join("\n"))),
+            ("config", self.config.clone()),
             ("stderr", self.stderr.clone()),
             ("rerun", self.rerun.clone()),
         ];

@@ -1,6 +1,7 @@
 //! Fills the placeholders in the user's description of a launch.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::net::TcpListener;
 use std::path::Path;
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use super::{Settings, Target};
 use crate::adapter::fill;
+use crate::base::excerpt::excerpt;
 use crate::base::words::text_of;
 
 const DEFAULT_CAP: usize = 64 << 10;
@@ -17,10 +19,12 @@ const DEFAULT_CAP: usize = 64 << 10;
 /// A launch with its placeholders filled.
 pub struct LaunchLine {
     pub argv: Vec<String>,
-    pub env: Vec<(String, String)>,
+    pub env: Vec<(OsString, OsString)>,
     pub url: Option<String>,
     /// What the file that `{config}` names must hold, if the launch reads one.
     pub config: Option<String>,
+    /// The same as evidence, where a check or an adapter has shaped it.
+    pub shown_config: Option<String>,
 }
 
 impl LaunchLine {
@@ -32,8 +36,8 @@ impl LaunchLine {
         config_path: &Path,
         usual_timeout: Duration,
     ) -> io::Result<Self> {
-        let config = || format!("{:#}\n", target.config(settings, variables.clone()));
-        let config = target.mentions("config").then(config);
+        let config = || target.config(settings, variables.clone());
+        let config = target.mentions("config").then(config).transpose()?;
         let port = if target.mentions("port") { free_port()? } else { 0 };
         let timeout = settings.timeout.unwrap_or(usual_timeout);
         variables.extend([
@@ -46,9 +50,13 @@ impl LaunchLine {
             Some(Value::String(word)) => word,
             _ => word.clone(),
         };
-        let env = target.env.iter().map(|(name, value)| (name.clone(), filled(value)));
+        let env = target.env.iter().map(|(name, value)| (name.into(), filled(value).into()));
         let env = env.chain(settings.server_env.iter().cloned()).collect();
+        let is_telling = settings.before.is_some() || target.adapter.config.is_some();
+        let shown = config.as_deref().filter(|_| is_telling).map(str::trim_end);
         Ok(Self {
+            shown_config: shown
+                .map(|config| excerpt(if config.is_empty() { "(empty)" } else { config }, 3000)),
             argv: target.command.iter().map(filled).collect(),
             env,
             url: target.url.as_ref().map(filled),

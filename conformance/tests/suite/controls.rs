@@ -11,7 +11,7 @@ fn without_a_flaw_the_same_server_conforms() {
     let skipped = ran.ids_with(&["skip"]);
     let skipped: Vec<_> = skipped
         .iter()
-        .filter(|id| *id != "detach/multiplexers")
+        .filter(|id| *id != "detach/multiplexers" && *id != "healthcheck/hung-probe")
         .filter(|id| !["http/", "job/", "session/"].iter().any(|area| id.starts_with(area)))
         .collect();
     assert_eq!(skipped, ["exec/shell-syntax", "timeout/default", "healthcheck/default-timeout"]);
@@ -63,4 +63,30 @@ fn the_reference_passes_every_row_through_both_tools() {
         .filter(is_telling)
         .map(|row| format!("{} {}: {}\n", row["id"], row["tool"], row["reason"]));
     insta::assert_snapshot!("reference_skips", skipped.collect::<String>());
+}
+
+/// A row asks what it states, so a fault that another row covers must not trip it.
+#[test]
+fn a_row_leaves_other_faults_to_other_rows() {
+    for (flaw, rows) in [
+        ("exit-code-is-boolean", "reaping/held-pipe"),
+        ("skips-last-read", "reaping/held-pipe exec/stream-paths exec/keeps-indent"),
+        ("slow-to-reply", "detach/survives-return detach/survives-timeout"),
+        ("missing-directory-falls-back", "confinement/refusal-names-cause"),
+        ("ignores-cancel", "cancel/spares-detached"),
+    ] {
+        let words = rows
+            .split(' ')
+            .fold("run --strict --json -".to_owned(), |words, row| format!("{words} --only {row}"));
+        let ran =
+            finish(&mut against_flawed(&words, &format!("--flaw {flaw} --config {{config}}")));
+        assert_eq!(ran.ids_with(&["pass", "skip"]).join(" ").len(), rows.len(), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn the_two_signals_are_reported_apart() {
+    let words = "run --only shutdown/signal-reaps";
+    let ran = finish(&mut against_flawed(words, "--flaw handles-only-sigterm")).exits(1);
+    ran.says("exit on SIGINT").says("SIGTERM is handled");
 }

@@ -14,6 +14,7 @@ mod progress;
 mod reports;
 mod shapes;
 mod structure;
+mod supervisors;
 #[path = "../support/mod.rs"]
 mod support;
 mod trouble;

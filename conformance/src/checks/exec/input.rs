@@ -1,14 +1,17 @@
-//! What a command is given arrives: its arguments, its syntax and its input.
+//! What a command is given arrives: its arguments and its input.
+
+use std::fs;
 
 use proptest::prop_oneof;
 use proptest::sample::select;
-use shellproof_probe::Digest;
+use shellproof_probe::{Digest, PROBE_NAME};
 
 use crate::checks::prelude::*;
+use crate::lab::skip_if_policy;
 
 pub const ROWS: &[Row] = &[
     ARGUMENTS_VERBATIM,
-    SHELL_SYNTAX,
+    PATH_SEARCH,
     STDIN_DELIVERED,
     STDIN_LARGE,
     STDIN_ABSENT,
@@ -62,40 +65,43 @@ fn arguments_verbatim(lab: &mut Lab) -> Checked {
     })
 }
 
-const SHELL_SYNTAX: Row = Row {
-    id: "exec/shell-syntax",
-    level: Must,
-    tags: &[],
-    needs: &[Need::Shell],
-    requirement: "Shell tools: pipes, redirects, quoting and here-documents work as in `sh -c`.",
-    why: "Models write pipelines and here-documents without a second thought.",
-    fix: "Give the whole line to `sh -c`, unchanged.",
-    check: shell_syntax,
+const PATH_SEARCH: Row = Row {
+    id: "exec/path-search",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[Need::ArgumentList, Need::Env],
+    requirement: "Argv tools: a program is found on the call's PATH as a shell finds it, past a \
+                  folder or a plain file of its name.",
+    why: "A call sets PATH to choose a virtualenv's or a toolchain's program.",
+    fix: "Search the PATH that the command gets, not the server's own.",
+    check: path_search,
 };
 
-fn shell_syntax(lab: &mut Lab) -> Checked {
-    let writer = format!("{} {}", shell_word(&lab.probe()), lab.script(&[out(), err()])?);
-    let file = shell_word(&text_of(&lab.folder().dir.join("redirected")));
-    let inputs = [
-        (format!("{writer} | {{}}"), OUT.to_owned()),
-        (format!("{writer} 2>&1 | {{}}"), format!("{OUT}{ERR}")),
-        (format!("{writer} >{file} && {{}} <{file}"), OUT.to_owned()),
-        ("{} <<'END'\n  $zq 'one'\ntwo\nEND\n".to_owned(), "  $zq 'one'\ntwo\n".to_owned()),
-    ];
-    for (line, input) in inputs {
-        let leader = lab.attempt(Call::new([ReadStdin]).within(&line))?.must_have_run()?.leader;
-        received(&leader, &input)?;
-    }
-    let leader = lab
-        .attempt(Call::new([]).within(r#"{} 'a  $b' "c \"d\"" e\ f $((6*7)) ''"#))?
-        .must_have_run()?
-        .leader;
-    let expected = ["a  $b", "c \"d\"", "e f", "42", ""];
-    require(
-        leader.facts.args == expected,
-        format!("{expected:?}"),
-        quote(&format!("{:?}", leader.facts.args)),
-    )
+fn path_search(lab: &mut Lab) -> Checked {
+    let dir = lab.folder().dir.clone();
+    fs::create_dir_all(dir.join("folder").join(PROBE_NAME))?;
+    fs::create_dir_all(dir.join("plain"))?;
+    fs::write(dir.join("plain").join(PROBE_NAME), "")?;
+    let script = lab.script(&[])?;
+    let mut search = |folders: &[&str]| {
+        let path =
+            folders.iter().map(|name| text_of(&dir.join(name))).collect::<Vec<_>>().join(":");
+        let call = Call::verbatim(&[PROBE_NAME, &script.to_string()]);
+        let outcome = lab.attempt(call.env([("PATH".into(), path)]))?.outcome;
+        skip_if_policy(&outcome).map(|()| outcome)
+    };
+    let outcome = search(&["missing", "folder", "plain", ""])?;
+    require(script.leader().is_some(), "the program in the PATH's last folder runs", outcome)?;
+    // As in a shell, the complaint is about what was found, if anything was.
+    [("plain", true), ("missing", false)].into_iter().try_for_each(|(folder, is_found)| {
+        let outcome = search(&[folder])?;
+        let is_denied =
+            regex!("(?i)permission|EACCES|not executable").is_match(&outcome.parts.everything());
+        // A server may go on to a PATH of its own, and find the probe there.
+        let holds = is_denied == is_found || script.tree().len() > 1;
+        let cause = if is_found { "that it is not executable" } else { "that it was not found" };
+        require(holds, format!("an error {cause}"), outcome)
+    })
 }
 
 fn received(leader: &Probe, input: &str) -> Checked {
@@ -171,15 +177,21 @@ const STDIN_ABSENT: Row = Row {
 fn stdin_absent(lab: &mut Lab) -> Checked {
     let call = Call::new([Hold, PeekStdin]);
     sees_eof(lab, call.clone(), "no stdin")?;
-    match lab.tool().arguments.stdin {
-        Some(_) => sees_eof(lab, call.stdin(""), "an empty stdin"),
-        None => Ok(()),
+    if lab.tool().arguments.stdin.is_some() {
+        sees_eof(lab, call.clone().stdin(""), "an empty stdin")?;
     }
+    if lab.tool().arguments.form != Form::Shell {
+        return Ok(());
+    }
+    // A shell that reads the script from stdin leaves the rest of it there, past its first block.
+    let script = format!("{{}}\n{}", "# zq\n".repeat(2000));
+    unless_skipped(sees_eof(lab, call.within(script), "more of the script to come"))
 }
 
 fn sees_eof(lab: &mut Lab, call: Call, given: &str) -> Checked {
     let running = lab.start(call)?;
     let expected = format!("EOF at once with {given}");
+    require(!running.leader.facts.stdin_is_unreadable, &expected, "stdin is closed: EBADF")?;
     running.leader.go_on(0);
     match running.leader.stdin_within(timing::promptly()) {
         Some(read) => require(read.length == 0, expected, read),
@@ -200,14 +212,19 @@ const STDIN_NOT_PROTOCOL: Row = Row {
 
 fn stdin_not_protocol(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([Hold, PeekStdin, Hold]))?;
+    cannot_read_the_protocol(lab, &running.leader)
+}
+
+/// For a probe that holds before it peeks at its stdin.
+pub fn cannot_read_the_protocol(lab: &mut Lab, leader: &Probe) -> Checked {
     let servers = lab.server()?.client().stdio().map(|stdio| stdio.identity);
-    let is_ours = servers.is_some() && servers == running.leader.facts.stdin_identity;
+    let is_ours = servers.is_some() && servers == leader.facts.stdin_identity;
     require(!is_ours, "a stdin of its own", "the server's own stdin")?;
     // Behind a wrapper that relays stdin, only a read can tell.
-    running.leader.go_on(0);
+    leader.go_on(0);
     for _ in 0..10 {
         lab.server()?.client().request("tools/list", json!({}));
-        if let Some(read) = running.leader.stdin_within(timing::glance()) {
+        if let Some(read) = leader.stdin_within(timing::glance()) {
             return require(
                 read.length == 0 || !read.start.contains('"'),
                 "none of the protocol",
