@@ -38,7 +38,7 @@ struct Topic {
 
 const TOPICS: &[Topic] = &[
     Topic {
-        rows: "reaping/* detach/* cancel/kills-tree timeout/fires timeout/term-* timeout/stopped \
+        rows: "reaping/* detach/* cancel/kills-tree cancel/spares-* timeout/fires timeout/term-* timeout/stopped \
                job/stop-*",
         node: &["signalGroup", "endGroup"],
         python: &["end_group"],

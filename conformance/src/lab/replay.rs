@@ -3,7 +3,7 @@
 //! People paste these. So a line is made of the probe's steps alone, ends by itself, and signals
 //! or changes no shell but its own. Where that cannot be had, there is no line.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -26,7 +26,7 @@ const HOLD_SECONDS: u64 = 30;
 #[derive(Clone, Default)]
 pub struct Replay {
     scripts: VecDeque<(SavedScript, Vec<Step>)>,
-    /// The latest call, after those that were running beside it.
+    /// The latest call, after those that were running beside it or were started twice.
     calls: Vec<Asked>,
 }
 
@@ -50,7 +50,11 @@ impl Replay {
         {
             return;
         }
-        self.calls.retain(|call| call.script.leader().is_some_and(|it| it.ended().is_none()));
+        self.calls.retain(|call| match &call.script.named(LEADER)[..] {
+            [] => false,
+            [leader] => leader.ended().is_none(),
+            _ => true,
+        });
         self.calls.drain(..self.calls.len().saturating_sub(CALLS_KEPT - 1));
         self.calls.push(Asked { script: script.clone(), scripts, request: request.clone() });
     }
@@ -166,7 +170,7 @@ fn alone(step: &Step) -> Option<String> {
         Step::Stdout(text) => write(Stream::Stdout, text.as_bytes()),
         Step::Stderr(text) => write(Stream::Stderr, text.as_bytes()),
         Step::Bytes(stream, bytes) => write(*stream, bytes),
-        Step::Pieces(stream, text, offsets, _) if text.len() <= LONGEST_TEXT => {
+        Step::Pieces(stream, text, offsets, _) if !is_filler(text.as_bytes()) => {
             let ends = offsets.iter().copied().filter(|end| *end < text.len()).chain([text.len()]);
             let mut start = 0;
             let piece = |end: usize| {
@@ -223,10 +227,18 @@ fn flood(stream: Stream, bytes: usize, is_wide: bool) -> String {
     }
 }
 
+/// Output of which only the size matters: numbered words, or a few characters over and over.
+fn is_filler(bytes: &[u8]) -> bool {
+    bytes.len() > LONGEST_TEXT && (bytes.starts_with(b"zq0000000") || BTreeSet::from_iter(bytes).len() <= 16)
+}
+
 /// Whatever a shell, `printf` or a terminal would read is spelled in octal.
 fn write(stream: Stream, bytes: &[u8]) -> String {
-    if bytes.len() > LONGEST_TEXT {
-        return flood(stream, bytes.len(), !bytes.is_ascii());
+    if is_filler(bytes) {
+        return match str::from_utf8(bytes) {
+            Ok(text) => flood(stream, text.len(), !text.is_ascii()),
+            Err(_) => format!(r#"yes | tr "y\n" "\377\377" | head -c {}{}"#, bytes.len(), redirect(stream)),
+        };
     }
     let octal = |bytes: &[u8]| bytes.iter().map(|byte| format!("\\{byte:03o}")).collect::<String>();
     let mut format = String::new();
@@ -234,10 +246,8 @@ fn write(stream: Stream, bytes: &[u8]) -> String {
         for character in chunk.valid().chars() {
             match character {
                 '\n' => format += "\\n",
-                'a'..='z' | 'A'..='Z' | '0'..='9' | ' ' | '<' | '>' | '.' | ',' | ':' | '=' => {
-                    format.push(character)
-                }
-                'é' | '€' | '😀' => format.push(character),
+                'a'..='z' | 'A'..='Z' | '0'..='9' => format.push(character),
+                _ if " <>.,:;=()[]{}/_+*?é€😀".contains(character) => format.push(character),
                 _ => format += &octal(character.encode_utf8(&mut [0; 4]).as_bytes()),
             }
         }

@@ -14,7 +14,7 @@ use crate::base::excerpt::excerpt;
 use crate::base::interrupt::interrupted;
 use crate::base::secrets::redact;
 use crate::checks::Check;
-use crate::contract::{Level, Stop, Verdict};
+use crate::contract::{Level, Need, Stop, Verdict};
 use crate::driver::Site;
 use crate::lab::Generation;
 use crate::report::Judgement;
@@ -108,7 +108,9 @@ fn judge(task: Task, trial: Trial) -> Judgement {
             judgement.case = breach.case;
         }
     }
-    judgement.command = trial.evidence.command.as_deref().map(redact);
+    // A row about supervised commands calls the tool only to see whether it answers.
+    let command = trial.evidence.command.filter(|_| !task.check.needs.contains(&Need::Config));
+    judgement.command = command.as_deref().map(redact);
     judgement.exchange = trial.evidence.transcript.lines();
     judgement.config = trial.evidence.config;
     judgement.stderr = Some(trial.evidence.stderr).filter(|log| !log.is_empty());

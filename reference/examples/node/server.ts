@@ -30,7 +30,7 @@ const Result = z.object({
 class Capture {
   private head = Buffer.alloc(0);
   private tail = Buffer.alloc(0);
-  total = 0;
+  private total = 0;
 
   // Bytes, never `text += chunk`: a chunk can end inside a character.
   push(chunk: Buffer): void {
@@ -40,12 +40,15 @@ class Capture {
     this.total += chunk.length;
   }
 
-  text(): string {
-    if (this.total <= CAP) return Buffer.concat([this.head, this.tail]).toString();
+  read(): { text: string; isCut: boolean } {
+    // Measured after decoding, since an invalid byte grows to three.
+    const text = Buffer.concat([this.head, this.tail]).toString();
+    const bytes = Buffer.from(text);
+    if (this.total <= CAP && bytes.length <= CAP) return { text, isCut: false };
     // A cut inside a character leaves U+FFFD beside it.
-    const head = this.head.toString().replace(/\uFFFD$/, "");
-    const tail = this.tail.toString().replace(/^\uFFFD{1,3}/, "");
-    return `${head}\n[truncated: ${this.total} bytes in all]\n${tail}`;
+    const head = bytes.subarray(0, CAP / 2 - 4).toString().replace(/\uFFFD$/, "");
+    const tail = bytes.subarray(4 - CAP / 2).toString().replace(/^\uFFFD{1,3}/, "");
+    return { text: `${head}\n[truncated: ${this.total} bytes in all]\n${tail}`, isCut: true };
   }
 }
 
@@ -95,12 +98,13 @@ async function run(call: z.infer<typeof Call>, cancel: AbortSignal): Promise<z.i
   await Promise.race([closed, sleep(100).then(() => nextTurn())]); // The last bytes.
 
   const code = child.exitCode ?? 128 + constants.signals[child.signalCode!];
+  const [out, err] = [stdout.read(), stderr.read()];
   return {
-    stdout: stdout.text(),
-    stderr: stderr.text(),
+    stdout: out.text,
+    stderr: err.text,
     exit_code: timedOut ? -1 : code,
     timed_out: timedOut,
-    truncated: stdout.total > CAP || stderr.total > CAP,
+    truncated: out.isCut || err.isCut,
   };
 }
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import signal
 from contextlib import suppress
 from typing import Annotated, cast
@@ -42,13 +41,14 @@ class Capture:
         self.tail = (self.tail + chunk[room:])[-CAP // 2 :]
         self.total += len(chunk)
 
-    def text(self) -> str:
-        if self.total <= CAP:
-            return (self.head + self.tail).decode(errors="replace")
-        # A cut inside a character leaves U+FFFD beside it.
-        head = self.head.decode(errors="replace").removesuffix("\ufffd")
-        tail = re.sub("^\ufffd{1,3}", "", self.tail.decode(errors="replace"))
-        return f"{head}\n[truncated: {self.total} bytes in all]\n{tail}"
+    def read(self) -> tuple[str, bool]:
+        """The text, and whether it is cut. An invalid byte grows to three, so decode first."""
+        data = (self.head + self.tail).decode(errors="replace").encode()
+        if max(self.total, len(data)) <= CAP:
+            return data.decode(), False
+        head = data[: CAP // 2 - 4].decode(errors="ignore")  # Drops half a character.
+        tail = data[4 - CAP // 2 :].decode(errors="ignore")
+        return f"{head}\n[truncated: {self.total} bytes in all]\n{tail}", True
 
 
 class Command(asyncio.SubprocessProtocol):
@@ -129,12 +129,13 @@ async def run(
 
     # A non-zero exit is a result like any other. Only a command that cannot start is an error.
     code = transport.get_returncode() or 0
+    (stdout, out_is_cut), (stderr, err_is_cut) = process.stdout.read(), process.stderr.read()
     return Result(
-        stdout=process.stdout.text(),
-        stderr=process.stderr.text(),
+        stdout=stdout,
+        stderr=stderr,
         exit_code=-1 if deadline.cancelled_caught else code if code >= 0 else 128 - code,
         timed_out=deadline.cancelled_caught,
-        truncated=max(process.stdout.total, process.stderr.total) > CAP,
+        truncated=out_is_cut or err_is_cut,
     )
 
 

@@ -38,10 +38,10 @@
     then exit without waiting for the calls. Python: `os._exit`, since `sys.exit` waits for the
     thread that reads stdin.
   signs:
-    - {rows: shutdown/signal-reaps shutdown/eof-reaps job/ends-with-server, shows: 'observed .*leader.* still alive', intact: timeout/fires}
+    - {rows: shutdown/signal-reaps shutdown/eof-reaps job/ends-with-server, shows: 'observed [^;]*leader[^;]* still alive', intact: timeout/fires}
     - {rows: shutdown/signal-reaps shutdown/exits-on-eof, shows: is still running, intact: timeout/fires}
   follows:
-    - {rows: shutdown/signal-reaps shutdown/eof-reaps job/ends-with-server, shows: 'observed .*leader'}
+    - {rows: shutdown/signal-reaps shutdown/eof-reaps job/ends-with-server, shows: 'observed [^;]*leader'}
     - {rows: restart/ends-with-server restart/ends-on-eof restart/no-leftovers}
 
 - id: timeout-does-not-kill
@@ -51,7 +51,7 @@
     - {rows: timeout/fires job/timeout-holds, shows: observed leader still alive, passed: reaping/on-return}
   follows:
     - {rows: timeout/* reaping/* job/timeout-holds session/usable-after-timeout, shows: '(timeout''s reply|leader).* still alive'}
-    - {rows: reaping/no-zombies timeout/term-first}
+    - {rows: reaping/no-zombies}
 
 - id: no-group-kill
   title: A command's processes are not killed as a group
@@ -70,7 +70,7 @@
     - {rows: reaping/* cancel/kills-tree shutdown/eof-reaps shutdown/signal-reaps job/* http/disconnect-kills restart/no-leftovers, shows: still alive}
     - {rows: exec/group-signal exec/no-host-terminal}
     - {rows: '*', shows: of the deadline; observed none|leader still alive, hides: SIGKILL, beside: {rows: timeout/fires}}
-    - {rows: timeout/term-first shutdown/exits-on-eof shutdown/signal-reaps reaping/no-zombies, beside: {rows: timeout/fires}}
+    - {rows: shutdown/exits-on-eof shutdown/signal-reaps reaping/no-zombies, beside: {rows: timeout/fires}}
     - {rows: reaping/* exec/runs-once protocol/output-schema, shows: none within, beside: {rows: timeout/fires}}
 
 - id: misses-shell-jobs
@@ -92,7 +92,7 @@
     - {rows: timeout/fires, shows: none by then}
   follows:
     - {rows: '*', shows: of the deadline; observed (none|one after)}
-    - {rows: job/timeout-holds timeout/term-first}
+    - {rows: job/timeout-holds}
     - {rows: reaping/no-* exec/runs-once protocol/output-schema, shows: none within}
 
 - id: fires-early
@@ -155,10 +155,12 @@
     - {rows: reaping/still-forking restart/no-leftovers, shows: still alive}
 
 - id: no-sigterm
-  title: A command gets no chance to clean up
-  fix: Send SIGTERM to the process group first, and SIGKILL half a second later.
+  title: A command gets no time to clean up
+  fix: >-
+    Send SIGTERM to the process group first. Send SIGKILL half a second later, and not as soon as the
+    shell has gone.
   signs:
-    - {rows: timeout/term-first, intact: timeout/fires}
+    - {rows: timeout/term-first, shows: observed SIGKILL}
 
 - id: kills-only-group
   title: A process in another group of the command's session escapes the kill

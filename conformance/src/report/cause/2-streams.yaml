@@ -13,9 +13,9 @@
   title: Commands read the server's own stdin
   fix: 'Give each command an empty stdin. Node: `stdio: ["ignore", …]`. Python: `stdin=DEVNULL`.'
   signs:
-    - {rows: exec/stdin-not-protocol}
+    - {rows: exec/stdin-not-protocol restart/no-protocol-input}
   follows:
-    - {rows: exec/stdin-absent restart/no-protocol-input}
+    - {rows: exec/stdin-absent}
 
 - id: stdin-left-open
   title: A command that reads stdin waits for ever
@@ -131,6 +131,7 @@
     - {rows: truncation/counts-bytes, shows: multi-byte}
   follows:
     - {rows: snapshot/cut-multi-byte truncation/whole-characters protocol/valid-unicode}
+    - {rows: truncation/uses-cap, shows: expected at most}
 
 - id: cuts-inside-characters
   title: A cut splits a character
@@ -147,7 +148,7 @@
     - {rows: truncation/reported}
     - {rows: job/unread-output, shows: flag}
   follows:
-    - {rows: truncation/boundary job/unread-output}
+    - {rows: truncation/boundary truncation/gap-marked job/unread-output}
     - {rows: snapshot/*, shows: '\n- (\w+ )?cut:'}
 
 - id: false-cut
@@ -169,8 +170,8 @@
     - {rows: snapshot/*, shows: '\n- std(out|err):', hides: '\n\+ std(out|err): ""'}
     - {rows: job/output-whole exec/shell-syntax truncation/boundary truncation/faithful truncation/limits}
 
-- id: streams-are-sockets
-  title: A command cannot open /dev/stdout or /dev/stderr
+- id: streams-are-not-pipes
+  title: Writing to /dev/stdout or /dev/stderr fails, or loses output
   fix: >-
     Give it real pipes. Node's "pipe" is a socket, so there pass the descriptors of a FIFO, or have
     the shell put `cat` behind each stream.
@@ -178,7 +179,7 @@
     - {rows: exec/stream-paths}
 
 - id: streams-do-not-block
-  title: A command's writes fail when its pipe is full
+  title: A command's pipes do not block, so its reads and writes can fail
   fix: Set O_NONBLOCK only on the server's end of each pipe, never on the command's.
   signs:
     - {rows: exec/blocking-streams}
