@@ -25,6 +25,8 @@ pub enum Received {
         shown: String,
         message: Option<Value>,
         in_memory: usize,
+        /// What had to be replaced before the message could be read.
+        bad_unicode: Option<String>,
     },
     Oversized,
     /// We could not keep it, for this reason.
@@ -58,13 +60,14 @@ impl MessageBuffer {
         let line = if self.length <= MAX_MESSAGE_BYTES {
             let error = self.spill(bytes).err()?;
             self.dropped(&error)
-        } else if self.start.trim_ascii_start().starts_with(b"{") {
+        } else if [&b"{"[..], b"[{"].iter().any(|it| self.start.trim_ascii_start().starts_with(it))
+        {
             Received::Oversized
         } else {
             let start = redact(&String::from_utf8_lossy(&self.start));
             let start = &start[..start.floor_char_boundary(SHOWN_BYTES)];
             let shown = format!("{start} [... over {MAX_MESSAGE_BYTES} bytes in all ...] ");
-            Received::Read { shown, message: None, in_memory: 0 }
+            Received::Read { shown, message: None, in_memory: 0, bad_unicode: None }
         };
         *self = Self { discarding: true, ..Self::new(self.folder.clone()) };
         Some(line)
@@ -106,22 +109,40 @@ fn parse(bytes: &[u8]) -> Received {
     if bulk.has_too_many_values() {
         return Received::Oversized;
     }
-    // Hosts decode leniently, and accept half a surrogate pair, which a cut in UTF-16 leaves.
+    // Bad Unicode is one row's matter. It is noted, and replaced so that the others can be judged.
     let text = String::from_utf8_lossy(bytes);
-    let message =
-        serde_json::from_str(&text).or_else(|_| serde_json::from_str(&mend_surrogates(&text)));
-    let shown = excerpt_of(&text, bytes.len(), SHOWN_BYTES);
-    Received::Read { shown, message: message.ok(), in_memory: bulk.in_memory }
+    let mut bad_unicode = str::from_utf8(bytes).err().map(|error| {
+        let at = error.valid_up_to();
+        format!("the byte {:#04x}, which is not UTF-8, {}", bytes[at], after(&text[..at]))
+    });
+    let message = serde_json::from_str(&text).or_else(|_| {
+        let mended = escapes().replace_all(&text, |found: &regex::Captures| {
+            let Some(half) = found.get(1) else { return found[0].to_owned() };
+            let place = || after(&text[..half.start()]);
+            bad_unicode
+                .get_or_insert_with(|| format!("the unpaired {} {}", half.as_str(), place()));
+            "\u{fffd}".to_owned()
+        });
+        serde_json::from_str(&mended)
+    });
+    Received::Read {
+        shown: excerpt_of(&text, bytes.len(), SHOWN_BYTES),
+        bad_unicode: bad_unicode.filter(|_| message.is_ok()),
+        message: message.ok(),
+        in_memory: bulk.in_memory,
+    }
 }
 
-fn mend_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
-    let escapes = crate::base::regex!(
+/// An escaped backslash, a surrogate pair, or (captured) half of one.
+fn escapes() -> &'static regex::Regex {
+    crate::base::regex!(
         r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})"
-    );
-    escapes.replace_all(json, |found: &regex::Captures| match found.get(1) {
-        Some(_) => "\u{fffd}".to_owned(),
-        None => found[0].to_owned(),
-    })
+    )
+}
+
+fn after(text: &str) -> String {
+    let text = redact(&text[text.ceil_char_boundary(text.len().saturating_sub(8 << 10))..]);
+    format!("after {:?}", &text[text.ceil_char_boundary(text.len().saturating_sub(40))..])
 }
 
 /// What a JSON text would amount to once parsed.
@@ -162,11 +183,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn half_a_surrogate_pair_becomes_a_replacement_character() {
-        let Received::Read { message, .. } = parse(br#""\ud83d\ude00 \\ud83d \ud83d""#) else {
+    fn half_a_surrogate_pair_is_noted_and_replaced() {
+        let Received::Read { message, bad_unicode, .. } =
+            parse(br#""\ud83d\ude00 \\ud83d \ud83d""#)
+        else {
             panic!()
         };
         assert_eq!(message.unwrap(), "😀 \\ud83d \u{fffd}");
+        assert!(bad_unicode.unwrap().starts_with(r"the unpaired \ud83d after"));
     }
 
     #[test]

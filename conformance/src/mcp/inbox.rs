@@ -2,72 +2,46 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::buffer::{MAX_MESSAGE_BYTES, MessageBuffer, Received, SHOWN_BYTES};
+use super::buffer::{MessageBuffer, Received, SHOWN_BYTES};
+use super::courier::Courier;
+use super::features::answer_request;
 use super::transcript::{Kind, Transcript};
+use super::{Answer, Reply};
 use crate::base::bell::Bell;
 use crate::base::excerpt::excerpt;
 use crate::base::sync::lock;
+use crate::base::words::text_of;
 
 /// Once the replies that no check has taken come to this, no further one is kept.
 const MAX_HELD_BYTES: usize = 32 << 20;
-
-#[derive(Debug)]
-pub enum Answer {
-    Result(Value),
-    Error(Value),
-    /// An HTTP error status without a JSON-RPC reply, and an excerpt of its body.
-    Status(u16, String),
-    Oversized,
-    /// No reply can come any more, for this reason.
-    Lost(String),
-}
-
-impl Answer {
-    pub fn of(mut response: Value) -> Self {
-        match response.get_mut("error").map(Value::take).filter(|error| !error.is_null()) {
-            Some(error) => Self::Error(error),
-            None => Self::Result(response["result"].take()),
-        }
-    }
-
-    pub fn is_json_rpc(&self) -> bool {
-        matches!(self, Self::Result(_) | Self::Error(_))
-    }
-}
-
-impl std::fmt::Display for Answer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Result(result) => write!(f, "the result {}", excerpt(&result.to_string(), 300)),
-            Self::Error(error) => write!(f, "the error {}", excerpt(&error.to_string(), 300)),
-            Self::Status(status, body) => write!(f, "HTTP {status} {body}"),
-            Self::Oversized => {
-                write!(f, "a message too large to read (over {} MiB)", MAX_MESSAGE_BYTES >> 20)
-            }
-            Self::Lost(reason) => write!(f, "no reply: {reason}"),
-        }
-    }
-}
-
-pub struct Reply {
-    pub answer: Answer,
-    pub at: Instant,
-    in_memory: usize,
-}
+/// The courier's ids lie above this, so that it never takes one that `next_id` has foretold.
+const COURIERS_IDS: u64 = 1_000_000;
+/// The only revision that has them.
+const REVISION_WITH_BATCHES: &str = "2025-03-26";
 
 #[derive(Default)]
 struct State {
     requests: u64,
+    couriers_requests: u64,
+    /// The ticket of each id that the server has yet to answer.
+    open: HashMap<u64, u64>,
+    /// Tickets with no final answer.
     awaited: HashSet<u64>,
     replies: HashMap<u64, Reply>,
-    /// Progress tokens equal their request's id.
+    takes_batches: bool,
+    root: String,
+    /// Progress tokens equal their request's ticket.
     late_progress: bool,
     junk: Option<String>,
+    malformed: Option<String>,
+    bad_unicode: Option<String>,
+    wants_result: bool,
+    result: Option<Value>,
     closed: Option<String>,
     transcript: Transcript,
 }
@@ -77,27 +51,18 @@ pub struct Inbox {
     pub bell: Bell,
     /// Where long messages wait while they arrive.
     folder: PathBuf,
+    courier: OnceLock<Weak<Courier>>,
 }
 
 impl Inbox {
     pub fn new(bell: Bell, folder: PathBuf) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), bell, folder })
+        let state = State { root: text_of(&folder), ..State::default() }.into();
+        Arc::new(Self { state, bell, folder, courier: OnceLock::new() })
     }
 
-    pub(super) fn buffer(&self) -> MessageBuffer {
-        MessageBuffer::new(self.folder.clone())
-    }
-
-    /// Gives out the next request id.
-    pub fn expect_reply(&self) -> u64 {
-        let mut state = lock(&self.state);
-        state.requests += 1;
-        let id = state.requests;
-        state.awaited.insert(id);
-        if let Some(reason) = state.closed.clone() {
-            state.settle(id, Answer::Lost(reason), 0);
-        }
-        id
+    /// Names the folder with which `roots/list` is answered.
+    pub fn offer_root(&self, folder: &str) {
+        lock(&self.state).root = folder.into();
     }
 
     /// Whether the server is still there and has answered everything.
@@ -106,21 +71,45 @@ impl Inbox {
         state.awaited.is_empty() && state.closed.is_none()
     }
 
+    /// Whether each request has taken one message each way.
+    pub fn is_plain(&self) -> bool {
+        lock(&self.state).couriers_requests == 0
+    }
+
     pub fn next_id(&self) -> u64 {
         lock(&self.state).requests + 1
     }
 
-    pub fn answered_at(&self, id: u64) -> Option<Instant> {
-        lock(&self.state).replies.get(&id).map(|reply| reply.at)
+    pub fn answered_at(&self, ticket: u64) -> Option<Instant> {
+        lock(&self.state).replies.get(&ticket).map(|reply| reply.at)
     }
 
-    pub fn take(&self, id: u64) -> Option<Reply> {
-        lock(&self.state).replies.remove(&id)
+    pub fn take(&self, ticket: u64) -> Option<Reply> {
+        lock(&self.state).replies.remove(&ticket)
     }
 
     /// The first thing on the protocol stream that was not JSON-RPC.
     pub fn junk(&self) -> Option<String> {
         lock(&self.state).junk.clone()
+    }
+
+    /// The first reply that we could read, although a client may refuse its form.
+    pub fn malformed(&self) -> Option<String> {
+        lock(&self.state).malformed.clone()
+    }
+
+    /// The first place that was not Unicode, since this was last asked.
+    pub fn take_bad_unicode(&self) -> Option<String> {
+        lock(&self.state).bad_unicode.take()
+    }
+
+    /// Has the next result of a tool call kept as it came, for `take_copy`.
+    pub fn copy_next_result(&self) {
+        lock(&self.state).wants_result = true;
+    }
+
+    pub fn take_copy(&self) -> Option<Value> {
+        lock(&self.state).result.take()
     }
 
     pub fn saw_late_progress(&self) -> bool {
@@ -131,105 +120,195 @@ impl Inbox {
         lock(&self.state).transcript.clone()
     }
 
-    pub fn note_sent(&self, line: &str) {
-        lock(&self.state).transcript.record(Kind::Sent, excerpt(line, SHOWN_BYTES));
-    }
-
-    pub fn settle(&self, id: u64, answer: Answer) {
+    pub fn close(&self, reason: &str) {
         let mut state = lock(&self.state);
-        if state.awaited.contains(&id) {
-            state.transcript.record(Kind::Noted, answer.to_string());
-            state.settle(id, answer, 0);
+        state.closed = Some(reason.into());
+        for ticket in state.awaited.clone() {
+            state.lose(ticket, reason);
         }
         drop(state);
         self.bell.ring();
     }
+}
 
-    pub fn close(&self, reason: &str) {
-        lock(&self.state).closed = Some(reason.into());
-        self.settle_all(|| Answer::Lost(reason.into()));
+/// For the transports and the courier.
+impl Inbox {
+    pub(super) fn report_to(&self, courier: &Arc<Courier>) {
+        self.courier.get_or_init(|| Arc::downgrade(courier));
     }
 
-    fn settle_all(&self, answer: impl Fn() -> Answer) {
-        let awaited: Vec<u64> = lock(&self.state).awaited.iter().copied().collect();
-        awaited.into_iter().for_each(|id| self.settle(id, answer()));
+    pub(super) fn buffer(&self) -> MessageBuffer {
+        MessageBuffer::new(self.folder.clone())
+    }
+
+    pub(super) fn root(&self) -> String {
+        lock(&self.state).root.clone()
+    }
+
+    /// Gives out the next ticket, which is also its request's first id.
+    pub(super) fn expect_reply(&self) -> u64 {
+        let mut state = lock(&self.state);
+        state.requests += 1;
+        let ticket = state.requests;
+        state.expect(ticket)
+    }
+
+    /// The same for a request that no check made.
+    pub(super) fn expect_own_reply(&self) -> u64 {
+        let mut state = lock(&self.state);
+        let ticket = state.couriers_id();
+        state.expect(ticket)
+    }
+
+    /// A new id for a ticket, if that is still awaited: no id may be used twice.
+    pub(super) fn expect_again(&self, ticket: u64) -> Option<u64> {
+        let mut state = lock(&self.state);
+        state.awaited.get(&ticket)?;
+        let id = state.couriers_id();
+        state.open.insert(id, ticket);
+        Some(id)
+    }
+
+    pub(super) fn awaits(&self, id: u64) -> bool {
+        lock(&self.state).open.contains_key(&id)
+    }
+
+    pub(super) fn note_sent(&self, line: &str) {
+        lock(&self.state).transcript.record(Kind::Sent, excerpt(line, SHOWN_BYTES));
+    }
+
+    pub(super) fn note_malformed(&self, what: String) {
+        lock(&self.state).malformed.get_or_insert(what);
+    }
+
+    pub(super) fn note_result(&self, method: &str, result: &Value) {
+        let mut state = lock(&self.state);
+        if method == "initialize" {
+            state.takes_batches = result["protocolVersion"] == REVISION_WITH_BATCHES;
+        } else if method == "tools/call" && std::mem::take(&mut state.wants_result) {
+            state.result = Some(result.clone());
+        }
+    }
+
+    /// Ends the wait for `id` with something that is no message of the stream.
+    pub(super) fn settle(&self, id: u64, reply: Reply) {
+        if self.awaits(id) {
+            lock(&self.state).transcript.record(Kind::Noted, reply.answer.to_string());
+            self.hand_over(id, reply);
+        }
+    }
+
+    fn hand_over(&self, id: u64, reply: Reply) {
+        let ticket = lock(&self.state).open.remove(&id);
+        if let Some((ticket, courier)) = ticket.zip(self.courier.get().and_then(Weak::upgrade)) {
+            courier.hear(ticket, reply);
+        }
+    }
+
+    /// Takes a ticket's final answer.
+    pub(super) fn keep(&self, ticket: u64, reply: Reply) {
+        lock(&self.state).keep(ticket, reply);
+        self.bell.ring();
     }
 
     /// Takes one line, known to answer `request` if that is given. Returns what to send back.
-    pub fn receive(&self, line: Received, request: Option<u64>) -> Option<Value> {
-        let response = match (line, request) {
-            (Received::Oversized, Some(id)) => {
-                self.settle(id, Answer::Oversized);
+    pub(super) fn receive(&self, line: Received, request: Option<u64>) -> Option<Value> {
+        let response = match line {
+            Received::Oversized => {
+                // Its id may lie hundreds of megabytes ahead.
+                let all = || lock(&self.state).open.keys().copied().collect();
+                for id in request.map_or_else(all, |id| vec![id]) {
+                    self.settle(id, Answer::Oversized.into());
+                }
                 None
             }
-            // Its id may lie hundreds of megabytes ahead.
-            (Received::Oversized, None) => {
-                self.settle_all(|| Answer::Oversized);
-                None
-            }
-            (Received::Dropped(cause), _) => {
+            Received::Dropped(cause) => {
                 self.close(&cause);
                 None
             }
-            (Received::Read { shown, message, in_memory }, _) => {
-                lock(&self.state).sort(&shown, message, in_memory)
+            Received::Read { shown, message, in_memory, bad_unicode } => {
+                let mut state = lock(&self.state);
+                state.transcript.record(Kind::Heard, shown.clone());
+                state.bad_unicode = state.bad_unicode.take().or(bad_unicode);
+                let takes_batches = state.takes_batches;
+                drop(state);
+                match message.unwrap_or_default() {
+                    Value::Array(batch) if takes_batches && !batch.is_empty() => {
+                        let share = in_memory / batch.len();
+                        let sort = |message| self.sort(message, &shown, share);
+                        let responses: Vec<Value> = batch.into_iter().filter_map(sort).collect();
+                        (!responses.is_empty()).then(|| responses.into())
+                    }
+                    message => self.sort(message, &shown, in_memory),
+                }
             }
         };
         self.bell.ring();
         response
     }
+
+    fn sort(&self, message: Value, shown: &str, in_memory: usize) -> Option<Value> {
+        let mut state = lock(&self.state);
+        let has = |key: &str| message.get(key).is_some();
+        if message["jsonrpc"] != "2.0" || !["method", "result", "error"].into_iter().any(has) {
+            state.junk.get_or_insert_with(|| shown.to_owned());
+            return None;
+        }
+        match (message["method"].as_str(), message.get("id")) {
+            (Some(_), Some(_)) => return Some(answer_request(&message, &state.root)),
+            (Some("notifications/progress"), None) => {
+                let request = message["params"]["progressToken"].as_u64();
+                state.late_progress |= request.is_some_and(|id| !state.awaited.contains(&id));
+            }
+            (Some(_), None) => {}
+            (None, id) => {
+                let id = id?.as_u64()?;
+                drop(state);
+                if has("result") && has("error") {
+                    self.note_malformed("a response with both `result` and `error`".into());
+                }
+                self.hand_over(id, Reply { in_memory, ..Answer::of(message).into() });
+            }
+        }
+        None
+    }
 }
 
 impl State {
-    fn settle(&mut self, id: u64, mut answer: Answer, mut in_memory: usize) {
-        if !self.awaited.remove(&id) {
+    fn couriers_id(&mut self) -> u64 {
+        self.couriers_requests += 1;
+        COURIERS_IDS + self.couriers_requests
+    }
+
+    fn expect(&mut self, ticket: u64) -> u64 {
+        self.awaited.insert(ticket);
+        self.open.insert(ticket, ticket);
+        if let Some(reason) = self.closed.clone() {
+            self.keep(ticket, Answer::Lost(reason).into());
+        }
+        ticket
+    }
+
+    fn lose(&mut self, ticket: u64, reason: &str) {
+        let answer = Answer::Lost(reason.into());
+        self.transcript.record(Kind::Noted, answer.to_string());
+        self.keep(ticket, answer.into());
+    }
+
+    fn keep(&mut self, ticket: u64, mut reply: Reply) {
+        if !self.awaited.remove(&ticket) {
             return;
         }
+        self.open.retain(|_, other| *other != ticket);
         let held: usize = self.replies.values().map(|reply| reply.in_memory).sum();
         if held > MAX_HELD_BYTES {
             let limit = MAX_HELD_BYTES >> 20;
             let cause =
                 format!("a check can hold no more than {limit} MiB of the server's replies");
             crate::base::trouble::note(&cause);
-            answer = Answer::Lost(cause);
-            in_memory = 0;
+            reply = Answer::Lost(cause).into();
         }
-        self.transcript.http_status = match answer {
-            Answer::Status(status, _) => Some(status),
-            _ => None,
-        };
-        self.replies.insert(id, Reply { answer, at: Instant::now(), in_memory });
-    }
-
-    fn sort(&mut self, shown: &str, message: Option<Value>, in_memory: usize) -> Option<Value> {
-        self.transcript.record(Kind::Heard, shown.into());
-        let is_json_rpc = |message: &Value| {
-            let kinds = ["method", "result", "error"];
-            message["jsonrpc"] == "2.0" && kinds.iter().any(|key| message.get(key).is_some())
-        };
-        let Some(message) = message.filter(is_json_rpc) else {
-            self.junk.get_or_insert_with(|| shown.to_owned());
-            return None;
-        };
-        match (message["method"].as_str(), message.get("id")) {
-            (Some("ping"), Some(id)) => {
-                return Some(json!({"jsonrpc": "2.0", "id": id, "result": {}}));
-            }
-            (Some(_), Some(id)) => {
-                let error =
-                    json!({"code": -32601, "message": "shellproof offers no client features"});
-                return Some(json!({"jsonrpc": "2.0", "id": id, "error": error}));
-            }
-            (Some("notifications/progress"), None) => {
-                let request = message["params"]["progressToken"].as_u64();
-                self.late_progress |= request.is_some_and(|id| !self.awaited.contains(&id));
-            }
-            (Some(_), None) => {}
-            (None, id) => {
-                let id = id?.as_u64()?;
-                self.settle(id, Answer::of(message), in_memory);
-            }
-        }
-        None
+        self.transcript.http_status = reply.http.error_status;
+        self.replies.insert(ticket, reply);
     }
 }

@@ -73,12 +73,6 @@ impl Stdio {
     }
 }
 
-impl Drop for Stdio {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
 fn read_messages(stdout: File, inbox: &Inbox, answer: impl Fn(String)) {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     let mut buffer = inbox.buffer();

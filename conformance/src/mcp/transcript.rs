@@ -15,7 +15,7 @@ pub(super) enum Kind {
 #[derive(Clone, Default)]
 pub struct Transcript {
     lines: VecDeque<(Kind, String)>,
-    /// The HTTP status that came in place of the latest reply, if one did.
+    /// The HTTP status of the latest reply, if that was an error.
     pub http_status: Option<u16>,
 }
 

@@ -39,7 +39,7 @@ impl Server {
         setup: &[SetupCall],
         variables: Variables,
     ) -> Checked<bool> {
-        let deadline = Instant::now() + limit;
+        let began = Instant::now();
         let handshake = &self.handshake;
         if let Some(result) = handshake.result.get() {
             return result.as_ref().map(|_| true).map_err(undecided);
@@ -47,9 +47,13 @@ impl Server {
         if handshake.request.get().is_none() && !self.listens_within(limit) {
             return Ok(false);
         }
+        let left = limit.saturating_sub(began.elapsed());
+        if let Some(Value::String(folder)) = variables.get("dir") {
+            self.client.inbox.offer_root(folder);
+        }
         let (method, params) = self.client.era.opening();
         let ticket = *handshake.request.get_or_init(|| self.client.request(method, params));
-        let result = match self.reply(ticket, deadline).map(|reply| reply.answer) {
+        let result = match self.reply(ticket, Instant::now() + left).map(|reply| reply.answer) {
             None => return Ok(false),
             Some(Answer::Result(opened)) if opened.is_object() => Ok(opened),
             Some(other) => Err(format!("the server did not open: {method} got {other}")),

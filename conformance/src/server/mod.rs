@@ -20,10 +20,11 @@ pub use self::launch::{Launched, StdioKind};
 pub use self::line::LaunchLine;
 pub use self::target::{Settings, Target};
 use crate::base::bell::{self, Bell};
+use crate::base::interrupt::interrupted;
 use crate::base::{clock, trouble};
 use crate::contract::{Basis, Checked, Stop, breach, timing, undecided};
 use crate::mcp::{
-    Answer, Bulk, Client, Endpoint, Http, Inbox, Reply, Stdio, Ticket, Transcript, Transport,
+    Answer, Bulk, Client, Endpoint, Http, Inbox, Pacer, Reply, Stdio, Ticket, Transcript, Transport,
 };
 
 const MAX_TOOL_PAGES: usize = 50;
@@ -57,6 +58,8 @@ impl Server {
         spill: &Path,
     ) -> Checked<Self> {
         let inbox = Inbox::new(bell.clone(), spill.into());
+        let pacer =
+            Pacer::new(&target.throttle, bell, target.launches(), settings.before.is_some());
         let launch = || {
             Launched::start(&target.keepers, &line.argv, &line.env, settings.stdio, bell)
                 .inspect_err(trouble::consider)
@@ -70,13 +73,18 @@ impl Server {
                 let (process, pipes) = launch()?;
                 launched.insert(process).ignore(pipes)?;
             }
-            Transport::Http(Http::new(endpoint, inbox.clone())?)
+            Transport::Http(Http::new(
+                endpoint,
+                inbox.clone(),
+                pacer.clone(),
+                target.header_marks.clone(),
+            )?)
         } else {
             let (process, pipes) = launch()?;
             launched = Some(process);
             Transport::Stdio(Stdio::attach(pipes, inbox.clone())?)
         };
-        let client = Client { era: settings.era.unwrap_or(target.era), transport, inbox };
+        let client = Client::new(settings.era.unwrap_or(target.era), transport, inbox, pacer);
         Ok(Self {
             client,
             launched,
@@ -148,6 +156,11 @@ impl Server {
     }
 
     pub fn tools(&self) -> Checked<Vec<Value>> {
+        self.tools_inspecting(|_| Ok(()))
+    }
+
+    /// As `tools`, and shows each page as it came.
+    pub fn tools_inspecting(&self, inspect: impl Fn(&Value) -> Checked) -> Checked<Vec<Value>> {
         let mut tools = Vec::new();
         let mut params = json!({});
         let mut size = 0;
@@ -161,12 +174,14 @@ impl Server {
                 let limit = MAX_TOOL_LIST_BYTES >> 20;
                 return Err(undecided(format!("the tool list is over the limit of {limit} MiB")));
             }
+            inspect(&page)?;
             tools.extend(page["tools"].as_array_mut().into_iter().flat_map(std::mem::take));
             let Some(cursor) = page["nextCursor"].as_str().filter(|_| tools.len() < 5_000) else {
                 break;
             };
             params = json!({"cursor": cursor});
         }
+        self.client.http().inspect(|http| http.learn_tools(&tools));
         Ok(tools)
     }
 }
@@ -176,8 +191,12 @@ impl Drop for Server {
         let send = |call| self.client.request("tools/call", call);
         let tickets: Vec<Ticket> = self.farewells.take().into_iter().map(send).collect();
         // Not the bell, whose waits Ctrl-C ends.
+        let delays = self.client.inbox.bell.delays();
+        let held_before = delays.total();
+        let held = || if interrupted() { Duration::ZERO } else { delays.total() - held_before };
         let deadline = Instant::now() + clock::chore_limit();
-        while !tickets.iter().all(|it| self.has_answered(*it)) && Instant::now() < deadline {
+        while !tickets.iter().all(|it| self.has_answered(*it)) && Instant::now() < deadline + held()
+        {
             std::thread::sleep(clock::poll_interval() / 4);
         }
     }

@@ -1,6 +1,7 @@
 //! An MCP client that blocks the caller's own thread. With a thread in between, that thread's
 //! wake-ups would be counted against the server.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsFd;
@@ -19,10 +20,15 @@ pub struct BlockingClient {
     stdin: File,
     stdout: BufReader<File>,
     line: Vec<u8>,
+    /// What is left of a batch.
+    batched: VecDeque<Value>,
     last_id: u64,
     patience: Duration,
     is_interrupted: fn() -> bool,
+    answer: Option<Answerer>,
 }
+
+type Answerer = Box<dyn Fn(&Value) -> Value + Send>;
 
 pub struct Timed {
     /// From the first byte of the first request to the last byte of the last reply.
@@ -46,7 +52,21 @@ impl BlockingClient {
         is_interrupted: fn() -> bool,
     ) -> Self {
         let stdout = BufReader::with_capacity(1 << 16, stdout);
-        Self { stdin, stdout, line: Vec::new(), last_id: 0, patience, is_interrupted }
+        Self {
+            stdin,
+            stdout,
+            line: Vec::new(),
+            batched: VecDeque::new(),
+            last_id: 0,
+            patience,
+            is_interrupted,
+            answer: None,
+        }
+    }
+
+    /// Gives the response to each request of the server's own. Without it they are ignored.
+    pub fn answering(self, answer: impl Fn(&Value) -> Value + Send + 'static) -> Self {
+        Self { answer: Some(Box::new(answer)), ..self }
     }
 
     pub fn notify(&mut self, method: &str) -> anyhow::Result<()> {
@@ -123,10 +143,24 @@ impl BlockingClient {
         }
         let deadline = Instant::now() + self.patience;
         loop {
-            self.read_line(deadline)?;
+            match self.batched.pop_front() {
+                Some(message) => self.line = message.to_string().into(),
+                None => self.read_line(deadline)?,
+            }
             let arrived = Instant::now();
+            if self.line.starts_with(b"[") {
+                self.batched
+                    .extend(serde_json::from_slice::<Vec<Value>>(&self.line).into_iter().flatten());
+                continue;
+            }
             if let Ok(Envelope { id, method: None }) = serde_json::from_slice(&self.line) {
                 return Ok((id, arrived));
+            }
+            if let Some(answer) = &self.answer
+                && let Ok(message) = serde_json::from_slice::<Value>(&self.line)
+                && message.get("method").and(message.get("id")).is_some()
+            {
+                self.write(&format!("{}\n", answer(&message)))?;
             }
         }
     }
