@@ -4,6 +4,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use super::clock;
+use super::delays::Delays;
 use super::interrupt::interrupted;
 use super::sync::lock;
 
@@ -11,12 +12,17 @@ use super::sync::lock;
 const LOOK_UP: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
-pub struct Bell(Arc<(Mutex<u64>, Condvar)>);
+pub struct Bell(Arc<(Mutex<u64>, Condvar)>, Delays);
 
 impl Bell {
     pub fn ring(&self) {
         *lock(&self.0.0) += 1;
         self.0.1.notify_all();
+    }
+
+    /// Time that is held there during a wait moves its deadline.
+    pub fn delays(&self) -> &Delays {
+        &self.1
     }
 
     /// The first thing that `look` finds, or `None` once `deadline` has passed.
@@ -41,8 +47,10 @@ impl Bell {
         mut look: impl FnMut() -> Option<T>,
     ) -> Option<T> {
         let (rings, rung) = &*self.0;
+        let held_before = self.delays().total();
         loop {
             let heard = *lock(rings);
+            let deadline = deadline + (self.delays().total() - held_before);
             let left = deadline.saturating_duration_since(Instant::now());
             let found = look();
             if found.is_some() || left.is_zero() || interrupted() {

@@ -3,6 +3,7 @@
 pub mod bell;
 pub mod clock;
 pub mod console;
+pub mod delays;
 pub mod ends;
 pub mod excerpt;
 pub mod files;

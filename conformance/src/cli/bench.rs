@@ -21,6 +21,7 @@ struct Results {
 
 pub fn bench(options: &BenchOptions) -> anyhow::Result<()> {
     ensure!(options.server.url.is_none(), "bench measures a server on stdio; it takes no --url");
+    ensure!(options.server.rate.is_none(), "bench calls as fast as it can; it takes no --rate");
     options.json.iter().try_for_each(|path| console::check_savable(path))?;
     let Subject { site, survey, .. } = &options.server.open()?;
     let measure = |tool: &Mapping| {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use serde_json::Value;
 
-use crate::mcp::Era;
+use crate::mcp::{Era, Rate};
 
 pub const DEFAULT_SEED: u64 = 1;
 pub const DEFAULT_CASES: usize = 24;
@@ -74,12 +74,15 @@ pub struct ServerOptions {
     /// A variable for the server (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = variable)]
     pub env: Vec<(String, String)>,
-    /// Speak Streamable HTTP to this URL
+    /// Speak Streamable HTTP, or the old HTTP+SSE, to this URL
     #[arg(long)]
     pub url: Option<String>,
     /// An HTTP header, kept out of every report (repeatable)
     #[arg(long = "header", value_name = "'NAME: VALUE'", requires = "url")]
     pub headers: Vec<String>,
+    /// Send no more requests than this, for a server with a rate limit
+    #[arg(long, value_name = "N/s|N/m")]
+    pub rate: Option<Rate>,
     /// The protocol era to speak [default: legacy if the server has it]
     #[arg(long)]
     pub era: Option<Era>,

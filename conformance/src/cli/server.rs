@@ -41,6 +41,7 @@ impl ServerOptions {
             env: self.env.clone(),
             url: self.url.clone(),
             headers,
+            rate: self.rate,
             adapter,
             scratch_dir: self.scratch_dir.as_deref(),
             choices: UserChoices { tools: &self.tools, constants: &constants, era: self.era },
@@ -67,6 +68,9 @@ impl ServerOptions {
         }
         for header in &self.headers {
             option("header", header.clone());
+        }
+        if let Some(rate) = self.rate {
+            option("rate", rate.to_string());
         }
         if let Some(era) = self.era.and_then(|era| era.to_possible_value()) {
             option("era", era.get_name().into());

@@ -1,6 +1,7 @@
 //! Asks a tool for a command.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,7 +10,7 @@ use super::Pending;
 use super::session::{Sessions, fresh_name};
 use crate::adapter::{Mapping, Outcome, Parts, Request, ResultMap};
 use crate::contract::Checked;
-use crate::mcp::Answer;
+use crate::mcp::{Answer, Life, Runs};
 use crate::server::Server;
 use crate::witness::SavedScript;
 
@@ -75,7 +76,7 @@ impl Driver {
         if order.wants_progress {
             params["_meta"] = json!({"progressToken": client.inbox.next_id()});
         }
-        let ticket = client.request("tools/call", params);
+        let ticket = client.start_command(params, witnessed(order.script.clone()));
         Ok(Pending::begin(self.clone(), server, order, seat, variables, ticket, gate))
     }
 
@@ -100,4 +101,14 @@ impl Driver {
     pub fn close_sessions(&self) -> Checked {
         self.sessions.close_all()
     }
+}
+
+/// So that the wire sends a refused call again only if it did not run.
+fn witnessed(script: Option<SavedScript>) -> Runs {
+    let Some(script) = script else { return Runs::OtherCommand };
+    Runs::Probe(Arc::new(move || match script.leader() {
+        None => Life::Unseen,
+        Some(_) if script.tree().has_ended() => Life::Ended,
+        Some(_) => Life::Alive,
+    }))
 }

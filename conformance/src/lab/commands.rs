@@ -12,6 +12,7 @@ pub const ONE_AT_A_TIME: &str =
 impl Lab<'_> {
     pub fn send(&mut self, call: Call) -> Checked<Sent> {
         let script = self.script(&call.steps)?;
+        self.server()?.client().expect_output(&format!("{:?}", call.steps));
         let resting = resting(LEADER, &call.steps);
         let order = Order {
             route: self.route,

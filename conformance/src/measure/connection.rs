@@ -10,9 +10,10 @@ use shellproof_stopwatch::BlockingClient;
 use super::workload::Workload;
 use crate::base::bell::Bell;
 use crate::base::interrupt::interrupted;
+use crate::base::words::text_of;
 use crate::contract::{timing, undecided};
 use crate::driver::{Driver, Launcher, fresh_name};
-use crate::mcp::{Answer, Era};
+use crate::mcp::{Answer, Era, answer_request};
 use crate::server::{Launched, StdioKind, Target, run_setup};
 
 // The client closes the pipes before the server is ended.
@@ -36,8 +37,10 @@ impl Connection {
             StdioKind::Pipes,
             &Bell::default(),
         )?;
+        let root = text_of(&launcher.folder().dir);
         let mut connection = Self {
-            client: BlockingClient::new(pipes.stdin, pipes.stdout, timing::startup(), interrupted),
+            client: BlockingClient::new(pipes.stdin, pipes.stdout, timing::startup(), interrupted)
+                .answering(move |request| answer_request(request, &root)),
             launched,
             driver: driver.clone(),
             era: target.era,

@@ -65,6 +65,7 @@ impl Latency {
 pub fn measure(site: &Site, tool: &Mapping, calls: usize) -> anyhow::Result<Measured> {
     let mut lab = Lab::new(site, tool, &[])?;
     let workload = Workload::simplest_allowed(&mut lab)?;
+    let is_plain = lab.server()?.client().inbox.is_plain();
     lab.dismiss_server();
     let (launcher, driver) = lab.parts();
     let connect = || Connection::open(&site.target, launcher, driver);
@@ -74,7 +75,7 @@ pub fn measure(site: &Site, tool: &Mapping, calls: usize) -> anyhow::Result<Meas
     }
 
     let mut floor = workload.floor()?;
-    let takes_one_request = tool.session.is_none() && !tool.hands_back();
+    let takes_one_request = is_plain && tool.session.is_none() && !tool.hands_back();
     let mut connection = if takes_one_request { Some(connect()?) } else { None };
     let mut call = |calls, in_flight| match &mut connection {
         Some(connection) => connection.call(&workload, calls, in_flight),
@@ -93,6 +94,7 @@ pub fn measure(site: &Site, tool: &Mapping, calls: usize) -> anyhow::Result<Meas
     let peak_before_drain = connection.and_then(|connection| peak_memory(connection.pid()));
 
     let drain = drain(&mut lab);
+    ensure!(!site.target.throttle.met_a_limit(), "its rate limit would be timed with it");
     let drained = lab.server().ok().and_then(|server| server.launched());
     let peak_in_drain = drained.and_then(|launched| peak_memory(launched.pid()));
     Ok(Measured {

@@ -3,6 +3,7 @@
 mod confirm;
 mod plan;
 mod schedule;
+mod setbacks;
 mod subject;
 mod trial;
 

@@ -12,7 +12,7 @@ use crate::base::interrupt::interrupted;
 use crate::base::{headroom, sys, trouble};
 use crate::driver::Site;
 use crate::infer::{self, Survey, UserChoices};
-use crate::mcp::{Endpoint, Era};
+use crate::mcp::{Endpoint, Era, Rate, Throttle};
 use crate::server::Target;
 use crate::server::keeper::Keepers;
 use crate::witness::Scratch;
@@ -26,6 +26,7 @@ pub struct Description<'a> {
     pub env: Vec<(String, String)>,
     pub url: Option<String>,
     pub headers: Vec<(String, String)>,
+    pub rate: Option<Rate>,
     pub adapter: Adapter,
     pub scratch_dir: Option<&'a Path>,
     pub choices: UserChoices<'a>,
@@ -40,12 +41,24 @@ pub struct Subject {
 
 impl Subject {
     pub fn open(description: Description) -> anyhow::Result<Self> {
-        let Description { command, env, url, headers, adapter, scratch_dir, choices } = description;
+        let Description { command, env, url, headers, rate, adapter, scratch_dir, choices } =
+            description;
         prepare_this_process();
         let began = Instant::now();
         let mut checks_at_once = headroom::checks_at_once()?;
+        checks_at_once = checks_at_once.min(rate.map_or(usize::MAX, Rate::checks_at_once));
         let keepers = Keepers::default();
-        let target = Target { command, env, url, headers, era: Era::Legacy, adapter, keepers };
+        let target = Target {
+            command,
+            env,
+            url,
+            headers,
+            era: Era::Legacy,
+            adapter,
+            keepers,
+            throttle: Throttle::new(rate),
+            header_marks: Default::default(),
+        };
         let mut site = Site { target, scratch: Scratch::create(scratch_dir)? };
         let target = &site.target;
         if let Some(url) = &target.url {
@@ -66,6 +79,7 @@ impl Subject {
         if let Some(cause) = trouble::since(began) {
             bail!(cause);
         }
+        let survey = super::setbacks::weigh_survey(survey, &site.target.throttle);
         Ok(Self { site, survey: survey?, checks_at_once })
     }
 }

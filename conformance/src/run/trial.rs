@@ -71,6 +71,7 @@ impl Runner<'_> {
             let mut lab = Lab::new(self.site, tool, &check.needs)?.generating(generation);
             lab.switch_route(route);
             let result = (check.run)(&mut lab);
+            let result = super::setbacks::weigh(result, &mut lab);
             note = lab.take_note();
             evidence = lab.evidence();
             // While the check's processes still take up their room.

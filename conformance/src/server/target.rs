@@ -1,6 +1,7 @@
 //! The server under test as the user named it, and the placeholders in that description.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::keeper::Keepers;
 use super::launch::StdioKind;
 use crate::adapter::{Adapter, fill};
-use crate::mcp::Era;
+use crate::mcp::{Era, HeaderMarks, Throttle};
 
 pub struct Target {
     /// Empty for a server that is already running at `url`.
@@ -19,6 +20,8 @@ pub struct Target {
     pub era: Era,
     pub adapter: Adapter,
     pub keepers: Keepers,
+    pub throttle: Arc<Throttle>,
+    pub header_marks: Arc<HeaderMarks>,
 }
 
 /// What a check wants of a launch. Whatever is unset stays out of the config.

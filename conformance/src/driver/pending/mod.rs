@@ -78,7 +78,8 @@ impl Pending {
     }
 
     pub fn sent_at(&self) -> Instant {
-        self.0.ticket.sent
+        let ticket = self.0.ticket;
+        self.0.server.upgrade().map_or(ticket.sent, |server| server.client().sent_at(ticket))
     }
 
     /// The placeholders in the call that started it.
@@ -182,7 +183,8 @@ impl Pending {
         stage.replace(match job {
             Some(job) => Stage::Following(job.into()),
             None => {
-                let outcome = first.map(|it| driver.as_shown(it.with_round_trip(at - ticket.sent)));
+                let outcome =
+                    first.map(|it| driver.as_shown(it.with_round_trip(at - self.sent_at())));
                 Stage::Answered(Ending { at, is_json_rpc, outcome }.into())
             }
         });
