@@ -39,7 +39,7 @@ fn token_required(lab: &mut Lab) -> Checked {
         keep_secret(String::from_utf8_lossy(&bytes).rsplit(' ').next().unwrap_or_default());
         forged.headers.insert(name, HeaderValue::from_bytes(&bytes).map_err(undecided)?);
     }
-    runs_nothing(lab, forged, "a wrong token").map(drop)
+    runs_nothing(lab, forged, "a wrong token")
 }
 
 /// The endpoint as the user gave it, once it has been seen to run a command.
@@ -52,7 +52,7 @@ fn endpoint(lab: &mut Lab) -> Checked<Endpoint> {
 }
 
 /// Sends a call in the open session, presented as `stranger`.
-fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked<Option<Outcome>> {
+fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked {
     if let Some(http) = lab.server()?.client().http() {
         http.present_as(stranger);
     }
@@ -62,7 +62,7 @@ fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked<Option
     let ran = lab.bell().within(timing::moment(), || sent.leader());
     require(ran.is_none(), format!("a call with {what} runs nothing"), "the command ran")?;
     let no_reply = || Basis::Silence.breach(format!("a call with {what} is refused"), "no reply");
-    Ok(reply.ok_or_else(no_reply)?.outcome().ok())
+    reply.map(drop).ok_or_else(no_reply)
 }
 
 const FOREIGN_ORIGIN: Row = Row {
@@ -70,7 +70,7 @@ const FOREIGN_ORIGIN: Row = Row {
     level: Must,
     tags: &[],
     needs: &[Need::Http],
-    requirement: "A request with a foreign `Origin` is refused and runs nothing.",
+    requirement: "A request with a foreign `Origin` is refused with status 403, and runs nothing.",
     why: "With DNS rebinding, a web page's script can call a server on localhost.",
     fix: "Answer 403 to an `Origin` that is not on your list.",
     check: foreign_origin,
@@ -79,10 +79,10 @@ const FOREIGN_ORIGIN: Row = Row {
 fn foreign_origin(lab: &mut Lab) -> Checked {
     let mut foreign = endpoint(lab)?;
     foreign.headers.insert(ORIGIN, HeaderValue::from_static("http://foreign.example"));
-    match runs_nothing(lab, foreign, "a foreign Origin")? {
-        Some(outcome) => require(outcome.parts.is_error, "a refusal", outcome),
-        None => Ok(()),
-    }
+    runs_nothing(lab, foreign, "a foreign Origin")?;
+    let status = lab.evidence().transcript.http_status;
+    let observed = status.map_or("no error status".into(), |status| format!("HTTP {status}"));
+    require(status == Some(403), "HTTP 403 for a foreign Origin", observed)
 }
 
 const DISCONNECT_KILLS: Row = Row {

@@ -1,0 +1,34 @@
+//! The `protocol` area: the server speaks MCP in a way that real hosts can use.
+
+mod handshake;
+mod listing;
+mod mistakes;
+mod results;
+mod shapes;
+mod stream;
+
+pub use self::stream::nothing_but_json_rpc;
+use super::prelude::*;
+
+pub const ROWS: &[Row] = &[
+    handshake::HANDSHAKE,
+    stream::CLEAN_STDOUT,
+    stream::SOCKET_STDIO,
+    results::OUTPUT_SCHEMA,
+    mistakes::UNKNOWN_CALL,
+    mistakes::BAD_ARGUMENTS,
+    listing::NOT_READ_ONLY,
+    listing::ANNOTATIONS,
+    results::BOTH_HALVES,
+    listing::PORTABLE_TOOL,
+    mistakes::GARBAGE_LINE,
+    handshake::DISCOVER_FIRST,
+    stream::NO_LATE_PROGRESS,
+    results::VALID_UNICODE,
+    handshake::PING,
+];
+
+fn validator(schema: &Value, kind: &str) -> Checked<jsonschema::Validator> {
+    jsonschema::validator_for(schema)
+        .map_err(|error| breach(format!("a valid {kind} schema"), quote(&error.to_string())))
+}
