@@ -57,7 +57,7 @@ fn a_warning_fails_only_under_strict_or_a_promise() {
     let run = |words: &str, style: &str| {
         finish(&mut against_flawed(
             &format!("run --only protocol/annotations {words}"),
-            &format!("--flaw no-annotations --style {style}"),
+            &format!("--flaw claims-idempotent --style {style}"),
         ))
     };
     run("", "nezha").exits(0).says("conforms, with warnings");

@@ -6,9 +6,11 @@ mod controls;
 mod expectations;
 mod harm;
 mod inference;
+mod limits;
 mod reports;
 mod shapes;
 mod structure;
 #[path = "../support/mod.rs"]
 mod support;
 mod trouble;
+mod wire;

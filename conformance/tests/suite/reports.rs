@@ -6,7 +6,7 @@ use crate::support::*;
 
 const RUN: &str = "run --only protocol/clean-stdout --only protocol/annotations --only protocol/handshake --only http/foreign-origin";
 const SERVER: &str =
-    "--style blocks --flaw logs-to-stdout --flaw no-annotations --flaw markup-in-name";
+    "--style blocks --flaw logs-to-stdout --flaw claims-idempotent --flaw markup-in-name";
 
 fn snapshot(name: &str, text: &str) {
     let filters = vec![
