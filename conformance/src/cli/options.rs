@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::code::Language;
 use crate::contract::NEWEST_CONTRACT;
-use crate::mcp::Era;
+use crate::mcp::{Era, Rate};
 
 pub const DEFAULT_SEED: u64 = 1;
 pub const DEFAULT_CASES: usize = 24;
@@ -79,12 +79,15 @@ pub struct ServerOptions {
     /// A variable for the server (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = variable)]
     pub env: Vec<(String, String)>,
-    /// Speak Streamable HTTP to this URL
+    /// Speak Streamable HTTP, or the old HTTP+SSE, to this URL
     #[arg(long)]
     pub url: Option<String>,
     /// An HTTP header, kept out of every report (repeatable)
     #[arg(long = "header", value_name = "'NAME: VALUE'")]
     pub headers: Vec<String>,
+    /// Send no more requests than this, for a server with a rate limit
+    #[arg(long, value_name = "N/s|N/m")]
+    pub rate: Option<Rate>,
     /// The protocol era to speak [default: legacy if the server has it]
     #[arg(long)]
     pub era: Option<Era>,

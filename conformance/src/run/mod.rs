@@ -4,6 +4,7 @@ mod confirm;
 mod plan;
 mod progress;
 mod schedule;
+mod setbacks;
 mod subject;
 mod trial;
 

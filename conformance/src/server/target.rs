@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -9,7 +10,7 @@ use serde_json::Value;
 use super::keeper::Keepers;
 use super::launch::StdioKind;
 use crate::adapter::{Adapter, ConfigTemplate, Variables};
-use crate::mcp::Era;
+use crate::mcp::{Era, HeaderMarks, Throttle};
 
 pub struct Target {
     /// Empty for a server that is already running at `url`.
@@ -20,6 +21,8 @@ pub struct Target {
     pub era: Era,
     pub adapter: Adapter,
     pub keepers: Keepers,
+    pub throttle: Arc<Throttle>,
+    pub header_marks: Arc<HeaderMarks>,
 }
 
 /// What a check wants of a launch. Whatever is unset stays out of the config.

@@ -10,6 +10,7 @@ mod expectations;
 mod harm;
 mod hosts;
 mod inference;
+mod limits;
 mod progress;
 mod reports;
 mod shapes;
@@ -18,3 +19,4 @@ mod supervisors;
 #[path = "../support/mod.rs"]
 mod support;
 mod trouble;
+mod wire;
