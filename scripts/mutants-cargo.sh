@@ -12,7 +12,7 @@ check() {
   local pattern options=(--tool "$1")
   for pattern in "${@:2}"; do options+=(--only "$pattern"); done
   bwrap --dev-bind / / --proc /proc --unshare-pid --die-with-parent \
-    "$BIN/shellproof" run --strict "${options[@]}" -- target/debug/shellproof-server --config '{config}'
+    "$BIN/shellproof" run --strict --fail-fast "${options[@]}" -- target/debug/shellproof-server --config '{config}'
 }
 
 # A few quick rows first, and then only the areas that the file bears on: the whole contract for

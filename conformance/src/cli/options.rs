@@ -123,6 +123,12 @@ pub struct RunOptions {
     /// Checks to run at once; they mostly wait
     #[arg(long, short, value_name = "N", default_value = "20")]
     pub jobs: NonZeroUsize,
+    /// Give every check a server of its own
+    #[arg(long)]
+    pub fresh: bool,
+    /// Stop at the first breach that fails the run
+    #[arg(long, conflicts_with_all = ["expected_failures", "baseline", "contract"])]
+    pub fail_fast: bool,
     /// The seed of the generated cases
     #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
     pub seed: u64,

@@ -41,6 +41,12 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
     let runner = Runner {
         site: &subject.site,
         jobs: options.jobs.get().min(subject.checks_at_once),
+        shares_servers: !options.fresh,
+        stops_at: options.fail_fast.then_some(if options.strict {
+            Verdict::Warn
+        } else {
+            Verdict::Fail
+        }),
         generation: Generation {
             slow: options.slow,
             seed: options.seed,

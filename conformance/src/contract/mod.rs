@@ -7,7 +7,7 @@ pub mod timing;
 use serde::{Deserialize, Serialize};
 
 pub use self::need::Need;
-pub use self::stop::{Basis, Breach, Checked, Stop, breach, require, skip, undecided};
+pub use self::stop::{Basis, Breach, Checked, Stop, breach, leak, require, skip, undecided};
 
 /// Each contract adds rows to the one before it.
 pub const NEWEST_CONTRACT: u32 = 2;

@@ -18,6 +18,8 @@ pub struct Breach {
     pub expected: String,
     pub observed: String,
     pub basis: Basis,
+    /// A process that outlived its call: true, whatever came before and whatever comes after.
+    pub is_leak: bool,
     /// A property's smallest failing input, as JSON.
     pub case: Option<String>,
 }
@@ -37,12 +39,26 @@ impl Basis {
     pub fn breach(self, expected: impl Display, observed: impl Display) -> Stop {
         let expected = expected.to_string();
         let observed = observed.to_string();
-        Stop::Breach(Box::new(Breach { expected, observed, basis: self, case: None }))
+        Stop::Breach(Box::new(Breach {
+            expected,
+            observed,
+            basis: self,
+            is_leak: false,
+            case: None,
+        }))
     }
 }
 
 pub fn breach(expected: impl Display, observed: impl Display) -> Stop {
     Basis::Fact.breach(expected, observed)
+}
+
+pub fn leak(expected: impl Display, observed: impl Display) -> Stop {
+    let mut stop = breach(expected, observed);
+    if let Stop::Breach(breach) = &mut stop {
+        breach.is_leak = true;
+    }
+    stop
 }
 
 pub fn require(holds: bool, expected: impl Display, observed: impl Display) -> Checked {

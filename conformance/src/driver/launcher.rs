@@ -24,6 +24,10 @@ static STARTING: LazyLock<Semaphore> =
 pub struct Launcher<'a> {
     /// All other references are weak, so a dismissal really ends it.
     server: Option<Rc<Server>>,
+    /// The server of an earlier check, with its settings. It is used if those are wanted again.
+    spare: Option<(Settings, Rc<Server>)>,
+    /// Whether `server` was the spare.
+    is_shared: bool,
     folder: Folder,
     site: &'a Site,
     settings: Settings,
@@ -38,6 +42,8 @@ impl<'a> Launcher<'a> {
     pub fn new(site: &'a Site, usual_timeout: Duration, bell: Bell) -> Checked<Self> {
         Ok(Self {
             server: None,
+            spare: None,
+            is_shared: false,
             folder: site.scratch.folder()?,
             site,
             settings: Settings::default(),
@@ -90,13 +96,37 @@ impl<'a> Launcher<'a> {
         let server = match self.server.take() {
             Some(server) => server,
             None if interrupted() => return Err(undecided("interrupted")),
-            None => {
-                let Site { target, scratch } = self.site;
-                let line = self.prepare_launch()?;
-                Rc::new(Server::start(target, &self.settings, &line, &self.bell, scratch.path())?)
-            }
+            None => self.take_spare().map_or_else(|| self.start(), Ok)?,
         };
         Ok(self.server.insert(server))
+    }
+
+    fn take_spare(&mut self) -> Option<Rc<Server>> {
+        let spare = self.spare.take().filter(|(settings, _)| *settings == self.settings);
+        self.is_shared = spare.is_some();
+        spare.map(|(_, server)| server)
+    }
+
+    fn start(&self) -> Checked<Rc<Server>> {
+        let Site { target, scratch } = self.site;
+        let line = self.prepare_launch()?;
+        Ok(Rc::new(Server::start(target, &self.settings, &line, &self.bell, scratch.path())?))
+    }
+
+    /// Sets the server aside for the next check. Says whether there is one fit for that.
+    pub fn hand_on(&mut self) -> bool {
+        let settings = std::mem::take(&mut self.settings);
+        self.last_evidence = Evidence::default();
+        let Some(server) = self.server.take() else { return self.spare.is_some() };
+        let inbox = &server.client().inbox;
+        // Commands that the check left running have just been killed.
+        let is_fit = server.opened().is_some()
+            && settings.suit_other_checks()
+            && self.bell.holds_within(timing::moment(), || inbox.is_idle())
+            && server.exit().is_none();
+        inbox.begin_anew();
+        self.spare = is_fit.then_some((settings, server));
+        is_fit
     }
 
     /// Takes the handshake as far as `limit` allows, and says whether it is done.
@@ -108,6 +138,7 @@ impl<'a> Launcher<'a> {
 
     /// The server, launched and opened now if need be.
     pub fn open(&mut self) -> Checked<&Rc<Server>> {
+        self.server = self.server.take().or_else(|| self.take_spare());
         if self.server.as_ref().is_none_or(|server| server.opened().is_none()) {
             let permit = STARTING.acquire();
             let opened = self.try_to_open(timing::timeout_grace())?;
@@ -125,9 +156,7 @@ impl<'a> Launcher<'a> {
     }
 
     pub fn dismiss(&mut self) {
-        if let Some(server) = self.server.take() {
-            self.last_evidence = server.evidence();
-        }
+        self.dismiss_showing(self.evidence());
     }
 
     /// Keeps only a server that is still there and has answered everything.
@@ -144,6 +173,9 @@ impl<'a> Launcher<'a> {
     }
 
     pub fn evidence(&self) -> Evidence {
-        self.server.as_ref().map_or_else(|| self.last_evidence.clone(), |server| server.evidence())
+        match &self.server {
+            Some(server) => Evidence { is_shared: self.is_shared, ..server.evidence() },
+            None => self.last_evidence.clone(),
+        }
     }
 }

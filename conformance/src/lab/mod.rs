@@ -79,10 +79,30 @@ impl<'a> Lab<'a> {
             note: None,
             replay: Default::default(),
         };
-        for need in needs {
-            lab.meet(*need)?;
-        }
+        lab.meet_all(needs)?;
         Ok(lab)
+    }
+
+    /// Clears up after a check. `None` unless its server is fit to serve another.
+    pub fn hand_on(mut self) -> Option<Self> {
+        self.end_all_probes();
+        self.keep_to_one_session(false);
+        self.bell.delays().note(|setbacks| *setbacks = Default::default());
+        // A check may have removed it.
+        self.site.scratch.provide_probe(self.folder()).ok()?;
+        self.launcher.hand_on().then(|| Self {
+            owns_server: false,
+            clears_up: false,
+            timeout: None,
+            cap: None,
+            note: None,
+            replay: Default::default(),
+            ..self
+        })
+    }
+
+    pub fn meet_all(&mut self, needs: &[Need]) -> Checked {
+        needs.iter().try_for_each(|need| self.meet(*need))
     }
 
     pub fn target(&self) -> &'a Target {

@@ -229,7 +229,8 @@ fn flood(stream: Stream, bytes: usize, is_wide: bool) -> String {
 
 /// Output of which only the size matters: numbered words, or a few characters over and over.
 fn is_filler(bytes: &[u8]) -> bool {
-    bytes.len() > LONGEST_TEXT && (bytes.starts_with(b"zq0000000") || BTreeSet::from_iter(bytes).len() <= 16)
+    bytes.len() > LONGEST_TEXT
+        && (bytes.starts_with(b"zq0000000") || BTreeSet::from_iter(bytes).len() <= 16)
 }
 
 /// Whatever a shell, `printf` or a terminal would read is spelled in octal.
@@ -237,7 +238,11 @@ fn write(stream: Stream, bytes: &[u8]) -> String {
     if is_filler(bytes) {
         return match str::from_utf8(bytes) {
             Ok(text) => flood(stream, text.len(), !text.is_ascii()),
-            Err(_) => format!(r#"yes | tr "y\n" "\377\377" | head -c {}{}"#, bytes.len(), redirect(stream)),
+            Err(_) => format!(
+                r#"yes | tr "y\n" "\377\377" | head -c {}{}"#,
+                bytes.len(),
+                redirect(stream)
+            ),
         };
     }
     let octal = |bytes: &[u8]| bytes.iter().map(|byte| format!("\\{byte:03o}")).collect::<String>();

@@ -84,6 +84,7 @@ impl Client {
 
     pub fn cancel(&self, id: impl Into<Value>) {
         let id = id.into();
+        id.as_u64().inspect(|ticket| self.inbox.note_cancelled(*ticket));
         let id = id.as_u64().and_then(|id| self.courier.withdraw(id)).map_or(id, Value::from);
         match self.http() {
             Some(http) if self.era == Era::Modern => http.disconnect(&id),

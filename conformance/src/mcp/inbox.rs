@@ -33,6 +33,8 @@ struct State {
     /// Tickets with no final answer.
     awaited: HashSet<u64>,
     replies: HashMap<u64, Reply>,
+    /// Of those, the ones that were cancelled, and may never be answered.
+    cancelled: HashSet<u64>,
     takes_batches: bool,
     root: String,
     /// Progress tokens equal their request's ticket.
@@ -65,10 +67,19 @@ impl Inbox {
         lock(&self.state).root = folder.into();
     }
 
-    /// Whether the server is still there and has answered everything.
+    /// Whether the server is still there and has answered all that is still wanted.
     pub fn is_idle(&self) -> bool {
         let state = lock(&self.state);
-        state.awaited.is_empty() && state.closed.is_none()
+        state.awaited.is_subset(&state.cancelled) && state.closed.is_none()
+    }
+
+    /// Forgets what concerns only the check that is over.
+    pub fn begin_anew(&self) {
+        let mut state = lock(&self.state);
+        state.replies.clear();
+        state.late_progress = false;
+        state.bad_unicode = None;
+        state.transcript = Transcript::default();
     }
 
     /// Whether each request has taken one message each way.
@@ -167,6 +178,10 @@ impl Inbox {
         let id = state.couriers_id();
         state.open.insert(id, ticket);
         Some(id)
+    }
+
+    pub(super) fn note_cancelled(&self, ticket: u64) {
+        lock(&self.state).cancelled.insert(ticket);
     }
 
     pub(super) fn awaits(&self, id: u64) -> bool {

@@ -1,5 +1,6 @@
 //! Tries again, with nothing else running, whatever load could have caused.
 
+use super::share::only_when_shared;
 use super::{Progress, Runner, Task, Trial};
 use crate::base::interrupt::interrupted;
 use crate::contract::{Basis, undecided};
@@ -7,8 +8,8 @@ use crate::contract::{Basis, undecided};
 /// After this many checks in a row stay undecided alone, the trouble is not load.
 const UNDECIDED_IN_A_ROW: usize = 3;
 
-impl Runner<'_> {
-    pub(super) fn confirm_doubts(&self, done: &mut [(Task, Trial)], progress: &Progress) {
+impl<'a> Runner<'a> {
+    pub(super) fn confirm_doubts(&self, done: &mut [(Task<'a>, Trial)], progress: &Progress) {
         let mut undecided_in_a_row = 0;
         for (task, first) in done {
             let is_doubtful = first.crowded_by.is_some()
@@ -16,11 +17,13 @@ impl Runner<'_> {
                 || (first.is_undecided() && undecided_in_a_row < UNDECIDED_IN_A_ROW);
             if is_doubtful && !interrupted() {
                 progress.add_task();
-                confirm(first, self.try_once(*task, progress));
+                confirm(first, self.try_once(*task, progress, &mut None));
                 undecided_in_a_row = if first.is_undecided() { undecided_in_a_row + 1 } else { 0 };
             }
             if is_doubtful && interrupted() {
                 first.result = Err(super::unfinished());
+            } else if first.basis().is_some() {
+                self.stop_at_breach_of(*task);
             }
         }
     }
@@ -39,6 +42,7 @@ fn confirm(first: &mut Trial, mut alone: Trial) {
         Some(Basis::Fact) => {
             "a process limit is near, so it was confirmed by running it alone".into()
         }
+        Some(Basis::Silence) if passed && first.evidence.is_shared => only_when_shared(doubt),
         Some(Basis::Silence) if passed => {
             first.result =
                 Err(undecided(format!("it hung once, but passed when run alone: {doubt}")));
@@ -53,7 +57,7 @@ fn confirm(first: &mut Trial, mut alone: Trial) {
         _ if alone.is_undecided() => "also when run alone".into(),
         _ => format!("decided by running it alone (at first: {doubt})"),
     };
-    alone.note = Some(alone.note.map_or(note.clone(), |own| format!("{note}; {own}")));
+    alone.add_note(&note);
     alone.took += first.took;
     *first = alone;
 }

@@ -5,6 +5,7 @@ mod plan;
 mod progress;
 mod schedule;
 mod setbacks;
+mod share;
 mod subject;
 mod trial;
 
@@ -12,10 +13,10 @@ use std::collections::BTreeMap;
 
 use crate::adapter::Mapping;
 use crate::base::excerpt::excerpt;
-use crate::base::interrupt::interrupted;
+use crate::base::interrupt::{interrupted, stop_early};
 use crate::base::secrets::redact;
 use crate::checks::Check;
-use crate::contract::{Level, Need, Stop, Verdict};
+use crate::contract::{Basis, Level, Need, Stop, Verdict};
 use crate::driver::Site;
 use crate::lab::Generation;
 use crate::report::Judgement;
@@ -29,19 +30,23 @@ pub struct Runner<'a> {
     pub site: &'a Site,
     pub jobs: usize,
     pub generation: Generation,
+    pub shares_servers: bool,
+    /// The run ends at the first verdict that is this bad.
+    pub stops_at: Option<Verdict>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
     /// In the order of `checks`, and for each check in the order of `tools`.
-    pub fn run(&self, checks: &[Check], tools: &[Mapping]) -> Vec<Judgement> {
+    pub fn run(&self, checks: &'a [Check], tools: &'a [Mapping]) -> Vec<Judgement> {
         let plan = Plan::new(checks, tools, &self.site.target, self.generation.slow);
         let planned = [&plan.together[..], &plan.alone].concat();
         let progress = Progress::start(planned.iter().map(|task| &*task.check.id));
         let mut done = self.run_together(plan.together, &progress);
         for task in plan.alone.into_iter().take_while(|_| !interrupted()) {
-            let trial = self.try_once(task, &progress);
+            let trial = self.try_once(task, &progress, &mut None);
             if !interrupted() {
                 progress.count(&task.check.id);
+                self.stop_if_enough(task, &trial);
                 done.push((task, trial));
             }
         }
@@ -54,6 +59,19 @@ impl Runner<'_> {
         let skipped = plan.skipped.into_iter().map(|it| (it.task.index, judge_skipped(it)));
         let judgements: BTreeMap<_, _> = untried.chain(tried).chain(skipped).collect();
         judgements.into_values().collect()
+    }
+
+    fn stop_if_enough(&self, task: Task, trial: &Trial) {
+        let is_final = trial.basis() == Some(Basis::Fact) && trial.crowded_by.is_none();
+        if is_final {
+            self.stop_at_breach_of(task);
+        }
+    }
+
+    fn stop_at_breach_of(&self, task: Task) {
+        if self.stops_at.is_some_and(|it| it == Verdict::Warn || task.breach() == Verdict::Fail) {
+            stop_early();
+        }
     }
 }
 
@@ -102,8 +120,7 @@ fn judge(task: Task, trial: Trial) -> Judgement {
             judgement.reason = Some(shown(&reason));
         }
         Err(Stop::Breach(breach)) => {
-            let is_binding = judgement.level == Level::Must || judgement.promised;
-            judgement.verdict = if is_binding { Verdict::Fail } else { Verdict::Warn };
+            judgement.verdict = task.breach();
             judgement.expected = Some(shown(&breach.expected));
             judgement.observed = Some(shown(&breach.observed));
             judgement.case = breach.case;

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::adapter::policy::Readiness;
 use crate::adapter::{Form, Handle, Mapping};
 use crate::checks::{Check, Tag};
-use crate::contract::Need;
+use crate::contract::{Level, Need, Verdict};
 use crate::lab::{Control, NO_ROOT, NO_TIMEOUT, Route, cap_near};
 use crate::mcp::Era;
 use crate::server::Target;
@@ -58,6 +58,12 @@ impl<'a> Plan<'a> {
 }
 
 impl Task<'_> {
+    pub fn breach(&self) -> Verdict {
+        let is_binding =
+            self.check.level == Level::Must || self.tool.promises.contains(&self.check.id);
+        if is_binding { Verdict::Fail } else { Verdict::Warn }
+    }
+
     /// The check runs once for each.
     pub fn routes(&self) -> &'static [Route] {
         let Some(handle) = &self.tool.handle else { return &[Route::Direct] };

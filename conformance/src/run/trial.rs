@@ -4,11 +4,12 @@ use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
+use super::share::Spare;
 use super::{Progress, Runner, Task};
 use crate::base::headroom::Headroom;
 use crate::base::trouble;
 use crate::contract::{Basis, Checked, Stop, undecided};
-use crate::lab::{Generation, Lab, Route};
+use crate::lab::{Generation, Route};
 use crate::server::Evidence;
 
 pub struct Trial {
@@ -28,25 +29,34 @@ impl Trial {
         }
     }
 
+    pub fn add_note(&mut self, note: &str) {
+        self.note = Some(self.note.take().map_or(note.into(), |own| format!("{note}; {own}")));
+    }
+
     pub fn is_undecided(&self) -> bool {
         matches!(self.result, Err(Stop::Undecided(_)))
     }
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
     /// By each of its routes, up to the first that finds something wrong.
-    pub(super) fn try_once(&self, task: Task, progress: &Progress) -> Trial {
+    pub(super) fn try_once(
+        &self,
+        task: Task<'a>,
+        progress: &Progress,
+        spare: &mut Option<Spare<'a>>,
+    ) -> Trial {
         progress.during(&task.check.id, || {
             let (first, others) = task.routes().split_first().expect("there is always a route");
-            let mut trial = self.try_by(*first, task);
+            let mut trial = self.try_sharing(*first, task, spare);
             for route in others {
                 if trial.basis().is_some() || trial.is_undecided() {
                     break;
                 }
-                let mut next = self.try_by(*route, task);
+                let mut next = self.try_sharing(*route, task, spare);
                 next.took += trial.took;
                 if next.basis().is_some() || next.is_undecided() {
-                    next.note = Some("only through the handle".into());
+                    next.add_note("only through the handle");
                     trial = next;
                 } else if trial.result.is_ok() {
                     trial.took = next.took;
@@ -58,7 +68,14 @@ impl Runner<'_> {
         })
     }
 
-    fn try_by(&self, route: Route, Task { check, tool, .. }: Task) -> Trial {
+    /// It uses up the spare, and leaves one only after a pass.
+    pub(super) fn try_by(
+        &self,
+        route: Route,
+        task: Task<'a>,
+        spare: &mut Option<Spare<'a>>,
+    ) -> Trial {
+        let check = task.check;
         let started = Instant::now();
         let mut note = None;
         let mut evidence = Evidence::default();
@@ -68,14 +85,16 @@ impl Runner<'_> {
                 seed.wrapping_mul(31).wrapping_add(byte.into())
             });
             let generation = Generation { seed, ..self.generation.clone() };
-            let mut lab = Lab::new(self.site, tool, &check.needs)?.generating(generation);
+            let mut lab = self.lab_for(task, spare)?.generating(generation);
             lab.switch_route(route);
             let result = (check.run)(&mut lab);
             let result = super::setbacks::weigh(result, &mut lab);
             note = lab.take_note();
             evidence = lab.evidence();
             // While the check's processes still take up their room.
-            self.discount_trouble(result, started)
+            self.discount_trouble(result, started)?;
+            *spare = self.hand_on(lab, task);
+            Ok(())
         };
         let result = catch_unwind(AssertUnwindSafe(run))
             .unwrap_or_else(|_| Err(undecided("the check panicked; this is a bug in shellproof")));

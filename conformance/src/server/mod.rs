@@ -46,6 +46,8 @@ pub struct Server {
 pub struct Evidence {
     pub transcript: Transcript,
     pub stderr: String,
+    /// Whether the server had been through other checks.
+    pub is_shared: bool,
     pub config: Option<String>,
     /// What the tool was last asked to run, as a line for a shell. The lab knows it.
     pub command: Option<String>,
@@ -114,6 +116,7 @@ impl Server {
             transcript: self.client.inbox.transcript(),
             stderr,
             config: self.config.clone(),
+            is_shared: false,
         }
     }
 

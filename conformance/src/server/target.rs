@@ -41,6 +41,13 @@ pub struct Settings {
     pub era: Option<Era>,
 }
 
+impl Settings {
+    /// Whether any check but the one that chose them may want them.
+    pub fn suit_other_checks(&self) -> bool {
+        *self == Self { timeout: self.timeout, cap: self.cap, ..Self::default() }
+    }
+}
+
 impl Target {
     pub fn launches(&self) -> bool {
         !self.command.is_empty()

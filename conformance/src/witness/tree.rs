@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use shellproof_probe::LEADER;
 
 use super::{Probe, SavedScript};
-use crate::contract::{Basis, Checked, breach, timing, undecided};
+use crate::contract::{Basis, Checked, breach, leak, timing, undecided};
 
 #[derive(Default)]
 pub struct Tree(Vec<Probe>);
@@ -49,7 +49,7 @@ impl Tree {
         let expected = format!("{self} gone within {bound:?} of {event}");
         let alive: Self = self.iter().filter(|probe| probe.ended().is_none()).cloned().collect();
         if !alive.is_empty() {
-            return Err(breach(expected, format!("{alive} still alive after {watch:?}")));
+            return Err(leak(expected, format!("{alive} still alive after {watch:?}")));
         }
         if let Some(probe) = self.iter().find(|probe| !probe.was_killed()) {
             return Err(undecided(format!("{} ended by itself", probe.name)));

@@ -70,11 +70,19 @@ impl Scratch {
         fs::create_dir_all(&dir)?;
         let handle = File::open(&dir)?;
         let folder = Folder { _made: Temporary(Made::at(outer.clone())?), outer, dir, handle };
+        self.provide_probe(&folder).map(|()| folder)
+    }
+
+    /// Unless it is there.
+    pub fn provide_probe(&self, folder: &Folder) -> io::Result<()> {
         // Not a symlink, which a server may resolve and a container cannot follow.
         let copy = self.path().join(PROBE_NAME);
-        fs::hard_link(&copy, folder.probe())
-            .or_else(|_| fs::copy(&copy, folder.probe()).map(drop))?;
-        Ok(folder)
+        match fs::hard_link(&copy, folder.probe()) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                fs::copy(&copy, folder.probe()).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A new folder in `parent`, which may be the user's own.
