@@ -6,7 +6,7 @@ use crate::support::*;
 
 /// One row that passes, one that fails, one that warns and one that is skipped.
 const RUN: &str = "run --only protocol/handshake --only protocol/clean-stdout --only protocol/annotations --only http/foreign-origin";
-const FLAWS: &str = "--flaw logs-to-stdout --flaw no-annotations";
+const FLAWS: &str = "--flaw logs-to-stdout --flaw claims-idempotent";
 const IDS: [&str; 4] =
     ["protocol/handshake", "protocol/clean-stdout", "protocol/annotations", "http/foreign-origin"];
 

@@ -104,7 +104,7 @@
     - {rows: confinement/inherits-basics}
 
 - id: wrong-annotations
-  title: The tool does not say that it is destructive
+  title: The tool does not say that it is destructive and not idempotent
   fix: 'Give it the annotations `readOnlyHint: false`, `destructiveHint: true` and `idempotentHint: false`.'
   signs:
     - {rows: protocol/not-read-only}
