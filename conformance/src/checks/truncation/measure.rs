@@ -30,6 +30,9 @@ fn uses_cap(lab: &mut Lab) -> Checked {
             let cap = known(lab.switch_cap(wanted))?;
             let pattern = Pattern::ascii(cap + cap.min(1 << 20) * past / 100 + 1);
             let (_, kept) = cut(lab, Stream::Stdout, pattern, Some(cap))?;
+            if kept.head + kept.tail == 0 {
+                return skip("a flood brings back no output at all; see truncation/faithful");
+            }
             require(
                 kept.head + kept.tail > cap / 2,
                 format!("more than half of a cap of {cap}"),
