@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Repeats full runs and fails if any verdict changes. It prints the table in docs/figures.md.
 #
-# usage: scripts/soak.sh [reference] [together] [wrappers] [SERVER...]    (default: all)
+# usage: scripts/soak.sh [reference] [together] [fresh] [wrappers] [SERVER...]    (default: all)
 #   REFERENCE_RUNS   half of them beside four busy loops (default: 30)
 #   SERVER_RUNS      for each real server (default: 5)
 #   REPORTS          where to keep the reports (default: target/soak)
@@ -27,8 +27,9 @@ record() {
   "${@:2}" >"$reports/$1.log" 2>&1 || (($? == 1)) || echo "could not run: see $reports/$1.log" >&2
 }
 
+# run SERVER NAME [OPTION...]
 run() {
-  record "$2" against "$1" run --json "$reports/$2.json"
+  record "$2" against "$1" run --json "$reports/$2.json" "${@:3}"
 }
 
 # row LABEL BASELINE REPORT...
@@ -74,6 +75,15 @@ together() {
   row "reference, two runs at once" "$reports/shellproof-server.json" "$reports"/together-[12].json
 }
 
+fresh() {
+  local name
+  for name in shellproof-server "${REAL_SERVERS[@]}"; do
+    baseline "$name"
+    run "$name" "fresh-$name" --fresh
+    row "$name, with \`--fresh\`" "$reports/$name.json" "$reports/fresh-$name.json"
+  done
+}
+
 wrappers() {
   baseline shellproof-server
   # With `exit` after it, the shell stays as the server's parent.
@@ -98,14 +108,12 @@ real_server() {
 
 [[ -x $BIN/shellproof ]] || fail "no $BIN/shellproof; run: cargo build --release"
 install_servers "${REAL_SERVERS[@]}"
-(($#)) || set -- reference together "${REAL_SERVERS[@]}" wrappers
+(($#)) || set -- reference together "${REAL_SERVERS[@]}" fresh wrappers
 echo "| what | runs | changed verdicts | passed only alone | seconds |"
 echo "|---|--:|--:|--:|--:|"
 for part; do
   case $part in
-    reference) reference ;;
-    together) together ;;
-    wrappers) wrappers ;;
+    reference | together | fresh | wrappers) "$part" ;;
     *)
       [[ -v VERSION_OF[$part] ]] || fail "no part or server named $part"
       real_server "$part"

@@ -14,6 +14,7 @@ mod limits;
 mod progress;
 mod reports;
 mod shapes;
+mod sharing;
 mod structure;
 mod supervisors;
 #[path = "../support/mod.rs"]

@@ -1,0 +1,51 @@
+//! Checks share servers, and no verdict depends on it.
+
+use crate::support::*;
+
+const ROWS: &str = "--jobs 1 --json - --only protocol/bad-arguments --only protocol/garbage-line \
+                    --only exec/failure-* --only exec/streams-apart --only snapshot/success*";
+
+/// The run, and how often it started the server.
+fn count_launches(words: &str, flaw: &str) -> (Ran, usize) {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let ran = finish(
+        shellproof()
+            .args(words.split_whitespace())
+            .args(["--", "sh", "-c", r#"echo >>"$0"; exec "$@""#])
+            .arg(log.path())
+            .arg(flawed_server())
+            .args(flaw.split_whitespace()),
+    );
+    (ran, std::fs::read(log.path()).unwrap().len())
+}
+
+#[test]
+fn a_sound_server_is_started_less_often_than_with_fresh() {
+    let (shared, few) = count_launches(&format!("run {ROWS}"), "");
+    let (fresh, many) = count_launches(&format!("run --fresh {ROWS}"), "");
+    let passes = shared.exits(0).ids_with(&["pass"]);
+    assert_eq!(passes, fresh.exits(0).ids_with(&["pass"]));
+    assert!(many >= passes.len() && few * 2 < many, "{few} and {many} for {passes:?}");
+}
+
+#[test]
+fn damage_by_one_check_is_not_blamed_on_the_next() {
+    for flaw in ["crashes-on-failure", "dies-on-garbage", "dies-on-nul-in-cmd"] {
+        let breaches = |option| {
+            let (ran, _) =
+                count_launches(&format!("run --strict {option} {ROWS}"), &format!("--flaw {flaw}"));
+            ran.exits(1).ids_with(&["fail", "warn", "error"])
+        };
+        assert_eq!(breaches(""), breaches("--fresh"), "{flaw}");
+    }
+}
+
+#[test]
+fn fail_fast_ends_the_run_at_the_first_failure() {
+    let failures = |option| {
+        let words = format!("run {option} {ROWS}");
+        finish(&mut against_flawed(&words, "--flaw swaps-streams")).exits(1).ids_with(&["fail"])
+    };
+    assert_eq!(failures("--fail-fast").len(), 1);
+    assert!(failures("").len() > 1);
+}
