@@ -23,7 +23,8 @@ case $(grep --recursive --files-with-matches 'changed by cargo-mutants' referenc
   */root.rs) check exec confinement ;;
   */program.rs) check exec exec/path-search exec/failed-start exec/missing-program ;;
   */capture.rs | */output.rs | */search.rs)
-    check run_command job/wait-for-text job/output-whole truncation/uses-cap truncation/gap-marked
+    check run_command job/wait-for-text job/output-whole truncation/uses-cap truncation/gap-marked \
+      protocol/both-halves
     check exec truncation 'snapshot/cut-*' exec/binary-output
     ;;
   */input.rs) check exec 'exec/stdin-*' timeout/blocked-stdin
@@ -35,7 +36,8 @@ case $(grep --recursive --files-with-matches 'changed by cargo-mutants' referenc
   */job/*) check run_command job exec/duration timeout/reported ;;
   *)
     check exec reaping shutdown timeout/term-first timeout/punctual timeout/stopped exec/concurrent \
-      exec/signal-death exec/default-signals exec/no-extra-descriptors detach/survives-server
+      exec/signal-death exec/default-signals exec/no-extra-descriptors exec/failed-start \
+      detach/survives-server
     check exec detach/last-statement
     ;;
 esac

@@ -45,8 +45,11 @@ fn uses_cap(lab: &mut Lab) -> Checked {
         return Ok(());
     }
     // Under the cap as written, and then over it too. Each is three times as long once replaced.
-    [cap * 3 / 4, cap * 2].into_iter().try_for_each(|bytes| {
-        let steps = [out(), Bytes(Stream::Stdout, vec![0xff; bytes])];
+    let [under, over] = [cap * 3 / 4, cap * 2].map(|bytes| vec![0xff; bytes]);
+    // For a cut that counts only the valid characters.
+    let mixed = [0xff; 9].into_iter().chain([b'a'; 23]).cycle().take(cap * 2).collect();
+    [under, over, mixed].into_iter().try_for_each(|bytes| {
+        let steps = [out(), Bytes(Stream::Stdout, bytes)];
         let outcome = lab.run(Call::new(steps).cap(cap))?;
         let is_replaced = outcome.output(Stream::Stdout).contains(char::REPLACEMENT_CHARACTER);
         // That is a way of its own, and a third longer by design.
