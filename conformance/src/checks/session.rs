@@ -110,7 +110,7 @@ fn no_late_complaint(lab: &mut Lab) -> Checked {
     if lab.tool().arguments.form != Form::Shell || !lab.tool().tells_end() {
         return Ok(());
     }
-    let sent = lab.send(Call::verbatim(&[]).within("echo \"zq"))?;
+    let sent = lab.send(Call::line("echo \"zq"))?;
     // Whether it is answered, and the next command runs, is the matter of session/bad-syntax.
     if sent.reply_until(Instant::now() + timing::promptly()).is_none() {
         return Ok(());
@@ -154,7 +154,7 @@ const BAD_SYNTAX: Row = Row {
 fn bad_syntax(lab: &mut Lab) -> Checked {
     let timeout = lab.switch_timeout(timing::short_timeout() * 2).ok();
     ["echo \"zq", "echo 'zq"].into_iter().try_for_each(|line| {
-        let sent = lab.send(Call::verbatim(&[]).within(line).timeout(timeout))?;
+        let sent = lab.send(Call::line(line).timeout(timeout))?;
         let patience = timeout.unwrap_or_default() + timing::timeout_grace();
         if !sent.answers_within(patience) && lab.tool().can_stop() {
             // A job that waits for more input has been handed back, which is an answer.

@@ -196,6 +196,14 @@ fn gather_replies(lab: &mut Lab) -> Checked<Replies> {
         .timeout
         .as_ref()
         .map(|_| lab.tool().nearest_timeout(timing::patience()));
+    match gather_replies_within(lab, timeout) {
+        // A timeout that fires far too early is for the checks to judge.
+        Err(_) if timeout.is_some() => gather_replies_within(lab, None),
+        replies => replies,
+    }
+}
+
+fn gather_replies_within(lab: &mut Lab, timeout: Option<Duration>) -> Checked<Replies> {
     let call = |code| Call::new(sample(code)).timeout(timeout);
     let success = run_to_its_end(lab, call(0))?.taken_for_granted()?.outcome.parts;
     // A server that crashes or hangs on a failing command is for the checks to judge.

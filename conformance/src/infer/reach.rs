@@ -202,7 +202,7 @@ impl<'a> Search<'a> {
         if !outcome.is_refusal() && !guess.arguments.needs_newline && has_an_id {
             guess.arguments.needs_newline = true;
             *self.lab.tool_mut() = with_some_unit(guess.clone());
-            self.lab.send(Call::verbatim(&[]).within(" #"))?.finish()?;
+            self.lab.send(Call::line(" #"))?.finish()?;
             return self.attempt(guess);
         }
         Ok(None)

@@ -34,6 +34,13 @@ impl Call {
             .args(argv.iter().map(|word| word.to_string()).collect())
     }
 
+    /// The same, as a line for a shell.
+    pub fn line(text: &str) -> Self {
+        let mut call = Self::verbatim(&[]);
+        call.request.line = Some(text.into());
+        call
+    }
+
     /// Wraps the probe in a command line, where `{}` stands for it.
     pub fn within(self, line: impl AsRef<str>) -> Self {
         let (before, after) = line.as_ref().rsplit_once("{}").expect("a place for the probe");

@@ -42,10 +42,10 @@ impl Workload {
                 line: (form == Form::Shell).then(|| line.clone()),
                 ..Request::default()
             };
-            let mut call = Call::verbatim(&argv.iter().map(String::as_str).collect::<Vec<_>>());
-            if let Some(line) = &request.line {
-                call = call.within(line);
-            }
+            let call = match &request.line {
+                Some(line) => Call::line(line),
+                None => Call::verbatim(&argv.iter().map(String::as_str).collect::<Vec<_>>()),
+            };
             if Self::verify(&lab.attempt(call.clone())?.outcome).is_ok() {
                 return Ok(Self {
                     name: format!("`{}`", shell_line(&argv)),
