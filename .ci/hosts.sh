@@ -26,9 +26,9 @@ lint() {
     "$venv/bin/pip" install --quiet --disable-pip-version-check "${pins[@]}"
     touch "$venv/installed"
   fi
-  "$venv/bin/ruff" check --no-cache .ci/hosts scripts
-  "$venv/bin/ruff" format --no-cache --check .ci/hosts scripts
-  "$venv/bin/mypy" --strict --cache-dir "$venv/cache" .ci/hosts scripts/*.py
+  "$venv/bin/ruff" check --no-cache .ci/hosts .ci/gateway scripts
+  "$venv/bin/ruff" format --no-cache --check .ci/hosts .ci/gateway scripts
+  "$venv/bin/mypy" --strict --cache-dir "$venv/cache" .ci/hosts .ci/gateway scripts/*.py
 }
 
 need_node() {

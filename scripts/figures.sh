@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
 
-readonly SECTIONS=(targets spawn versus gateway soak build)
+readonly SECTIONS=(targets spawn versus gateway soak mutants build)
 readonly PAGE=docs/figures.md
 
 work=$(mktemp -d)
@@ -33,6 +33,10 @@ gateway() {
 
 soak() {
   scripts/soak.sh
+}
+
+mutants() {
+  scripts/mutants.sh
 }
 
 # timed FOLDER TARGET COMMAND...: a row of the build table. Rows that name one folder share its build.

@@ -29,6 +29,6 @@ REAL_CARGO=$(command -v cargo) CARGO=$PWD/scripts/mutants-cargo.sh \
   "$program" mutants --package shellproof-server --output "$reports" --jobs "${JOBS:-5}" \
   --baseline skip --timeout 900 --gitignore true --no-shuffle \
   --file "$SOURCE/job/**" --file "$SOURCE/process/**" --file "$SOURCE/before.rs" \
-  --exclude "$SOURCE/job/saved/**" --exclude posix.rs --exclude posix_spawn.rs "$@" || (($? == 2))
+  --exclude "$SOURCE/job/saved/**" --exclude posix.rs --exclude posix_spawn.rs "$@" >&2 || (($? == 2))
 
 python3 scripts/mutants-score.py "$reports/mutants.out" "$SURVIVORS"

@@ -14,7 +14,10 @@ fn without_a_flaw_the_same_server_conforms() {
         .filter(|id| *id != "detach/multiplexers" && *id != "healthcheck/hung-probe")
         .filter(|id| !["http/", "job/", "session/"].iter().any(|area| id.starts_with(area)))
         .collect();
-    assert_eq!(skipped, ["exec/shell-syntax", "timeout/default", "healthcheck/default-timeout"]);
+    assert_eq!(
+        skipped,
+        ["exec/shell-syntax", "exec/named-shell", "timeout/default", "healthcheck/default-timeout"]
+    );
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn either_era_alone_is_enough() {
             &format!("--era {era}"),
         );
         finish(&mut command).exits(0).says(&format!(
-            "Checking flawed 1.0 (shellproof {}, protocol {version}",
+            "Checking flawed 1.0 (shellproof {}, contract 2, protocol {version}",
             env!("CARGO_PKG_VERSION")
         ));
     }

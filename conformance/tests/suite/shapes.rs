@@ -26,7 +26,8 @@ fn conforms(style: &str) {
     let is_of_a_shape = |id: &String| id.starts_with("job/") || id.starts_with("session/");
     let judged: Vec<String> = ran.ids_with(&["pass"]).into_iter().filter(is_of_a_shape).collect();
     let expected = match style {
-        "job" | "terminal" => 13,
+        "job" => 15,
+        "terminal" => 13,
         "job-prose" => 10,
         "job-action" => 9,
         "session" => 5,
@@ -72,7 +73,7 @@ fn the_reference_passes_every_job_row_with_its_preset_too() {
     let mut command = shellproof();
     command.args("run --strict --cases 4 --json - --only job --".split(' '));
     let ran = finish(command.args([HARNESS, "reference-server", "--preset", "agent"])).exits(0);
-    assert_eq!(ran.ids_with(&["pass"]).len(), 13, "{}", ran.stderr);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 15, "{}", ran.stderr);
 }
 
 #[test]

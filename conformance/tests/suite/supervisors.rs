@@ -35,7 +35,7 @@ fn another_policy_passes_every_row_with_its_adapter() {
     let words =
         "run --strict --slow --json - --cases 6 --jobs 12 --only restart --only healthcheck";
     let ran = run(&declared(), words, SERVICES).exits(0);
-    assert_eq!(ran.ids_with(&["pass"]).len(), 27, "{}", ran.stderr);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 28, "{}", ran.stderr);
 }
 
 #[test]
@@ -52,7 +52,8 @@ fn undeclared_it_fails_and_each_breach_names_the_key_and_shows_the_config() {
     let left_out = keys.map(|(_, key)| key.split_once('.').unwrap().1);
     let only = keys.map(|(id, _)| format!("--only {id}")).join(" ");
     let yaml = undeclared(&[&left_out[..], &["quick_exit_seconds"]].concat());
-    let ran = run(&yaml, &format!("run --slow --json - --cases 1 {only}"), SERVICES).exits(1);
+    let ran =
+        run(&yaml, &format!("run --slow --verbose --json - --cases 1 {only}"), SERVICES).exits(1);
     for (id, key) in keys {
         let row = row(&ran, id);
         assert_eq!(row["verdict"], "fail", "{row}");
