@@ -113,7 +113,10 @@ echo "| what | runs | changed verdicts | passed only alone | seconds |"
 echo "|---|--:|--:|--:|--:|"
 for part; do
   case $part in
-    reference | together | fresh | wrappers) "$part" ;;
+    reference) reference ;;
+    together) together ;;
+    fresh) fresh ;;
+    wrappers) wrappers ;;
     *)
       [[ -v VERSION_OF[$part] ]] || fail "no part or server named $part"
       real_server "$part"
