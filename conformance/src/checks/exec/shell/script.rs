@@ -203,10 +203,10 @@ impl Statement {
             }
             Self::Comment(text) => format!("# {}\n", typable(text).replace('\n', "\n# ")),
             Self::LongLine(bytes) => {
-                format!(
-                    "{plain} '{}'; ",
-                    Pattern::wide(MOST_BYTES.min(*bytes)).text().replace('\n', " ")
-                )
+                // A terminal drops what a line has past 4 KiB, unless the shell edits lines itself.
+                let (most, end) = if *is_typed { (2048, "\n") } else { (MOST_BYTES, "; ") };
+                let text = Pattern::wide(most.min(*bytes)).text().replace('\n', " ");
+                format!("{plain} '{text}'{end}")
             }
             Self::ManyLines(lines) => {
                 let text = Pattern::ascii(MOST_BYTES.min(lines.saturating_mul(32)))
