@@ -12,7 +12,8 @@ check() {
   local pattern options=(--tool "$1")
   for pattern in "${@:2}"; do options+=(--only "$pattern"); done
   bwrap --dev-bind / / --proc /proc --unshare-pid --die-with-parent \
-    "$BIN/shellproof" run --strict --fail-fast "${options[@]}" -- target/debug/shellproof-server --config '{config}'
+    "$BIN/shellproof" run --strict --fail-fast "${options[@]}" \
+    -- target/debug/shellproof-server ${PRESET:+--preset "$PRESET"} --config '{config}'
 }
 
 # A few quick rows first, and then only the areas that the file bears on: the whole contract for
@@ -26,17 +27,18 @@ case $(grep --recursive --files-with-matches 'changed by cargo-mutants' referenc
     check run_command job/wait-for-text job/output-whole truncation/uses-cap truncation/gap-marked \
       protocol/both-halves
     check exec truncation 'snapshot/cut-*' exec/binary-output
+    PRESET=agent check run_command job/wait-for-text job/no-descriptor-leak
     ;;
   */input.rs) check exec 'exec/stdin-*' timeout/blocked-stdin
     check run_command 'job/input-*' ;;
   */pipe.rs)
-    check exec exec/trailing-output exec/no-deadlock exec/closed-pipes 'reaping/no-*' \
+    check exec exec/trailing-output exec/backlog exec/no-deadlock exec/closed-pipes 'reaping/no-*' \
       reaping/held-pipe detach/does-not-pin detach/may-keep-writing truncation/bounded restart/may-write
     ;;
   */job/*) check run_command job exec/duration timeout/reported ;;
   *)
     check exec reaping shutdown timeout/term-first timeout/punctual timeout/stopped exec/concurrent \
-      exec/signal-death exec/default-signals exec/no-extra-descriptors exec/failed-start \
+      exec/signal-death exec/default-signals 'exec/no-*-descriptors' exec/failed-start \
       detach/survives-server
     check exec detach/last-statement
     ;;

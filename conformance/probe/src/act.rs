@@ -115,6 +115,10 @@ impl Actor<'_> {
                     self.write(*stream, format!("{path}: {error}\n").as_bytes());
                 }
             }
+            Step::WidenPipe => {
+                #[cfg(target_os = "linux")]
+                let _ = fcntl(io::stdout(), nix::fcntl::F_SETPIPE_SZ(1 << 20));
+            }
             Step::StrictWrites => self.strict_writes = true,
             Step::ReadStdin => {
                 self.tell_if_nonblocking(io::stdin().as_fd());

@@ -54,6 +54,8 @@ pub enum Step {
     Chatter(Duration),
     /// Opens the stream anew as the shell's `>/dev/stdout` does, and writes there.
     ByPath(Stream, String),
+    /// Has the pipe on stdout hold 1 MiB, where it is a pipe and the system allows that.
+    WidenPipe,
     /// From here on a failed write ends the process, as SIGPIPE would.
     StrictWrites,
     /// Reads stdin to its end, and tells the witness.

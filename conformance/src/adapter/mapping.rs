@@ -22,6 +22,8 @@ pub struct Mapping {
     pub result: ResultMap,
     pub setup: Vec<SetupCall>,
     pub handle: Option<Handle>,
+    /// In place of `handle`: one that the server gave, and then called unknown.
+    pub disowned_handle: Option<Handle>,
     pub session: Option<Session>,
     pub terminal: Option<Terminal>,
     pub limits: Limits,

@@ -43,6 +43,9 @@ pub struct Handle {
     pub status: Option<Operation>,
     #[serde(skip_serializing_if = "is_default")]
     pub wait: Option<Operation>,
+    /// Names all jobs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub list: Option<Operation>,
     #[serde(skip_serializing_if = "is_default")]
     pub input: Option<Operation>,
     /// The arguments that keep stdin open for `input`.
@@ -144,8 +147,8 @@ impl Handle {
     }
 
     pub fn operations(&self) -> impl Iterator<Item = &Operation> {
-        let optional = [&self.status, &self.wait, &self.input, &self.close].into_iter().flatten();
-        [&self.read].into_iter().chain(optional).chain(&self.stop)
+        let optional = [&self.status, &self.wait, &self.list, &self.input, &self.close];
+        [&self.read].into_iter().chain(optional.into_iter().flatten()).chain(&self.stop)
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {

@@ -91,6 +91,11 @@ pub fn unknown() -> &'static Regex {
     ))
 }
 
+/// Whether a reply about a job is an error, or speaks of one.
+pub fn refuses(reply: &super::Parts) -> bool {
+    reply.is_error || failure().is_match(&denial().replace_all(&reply.everything(), ""))
+}
+
 /// A refusal for want of room.
 pub fn at_capacity() -> &'static Regex {
     regex!(concat!(

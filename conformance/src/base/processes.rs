@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -75,6 +76,12 @@ impl Process {
     /// One of its files in `/proc`.
     pub fn file(&self, name: &str) -> Option<String> {
         read(self.pid, name)
+    }
+
+    /// The device and the inode.
+    pub fn stdin_identity(&self) -> Option<(u64, u64)> {
+        let stdin = fs::metadata(format!("/proc/{}/fd/0", self.pid)).ok()?;
+        Some((stdin.dev(), stdin.ino()))
     }
 
     pub fn descriptor_count(&self) -> Option<usize> {

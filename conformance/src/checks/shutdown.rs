@@ -3,9 +3,9 @@
 use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
 
 use super::prelude::*;
-use crate::base::processes::Process;
+use crate::base::processes::{self, Process};
 
-pub const ROWS: &[Row] = &[EXITS_ON_EOF, EOF_REAPS, SIGNAL_REAPS, KILL_REAPS];
+pub const ROWS: &[Row] = &[EXITS_ON_EOF, EOF_REAPS, SIGNAL_REAPS, KILL_REAPS, GUARDIAN_REPLACED];
 
 const EXITS_ON_EOF: Row = Row {
     id: "shutdown/exits-on-eof",
@@ -123,6 +123,10 @@ const KILL_REAPS: Row = Row {
 
 fn kill_reaps(lab: &mut Lab) -> Checked {
     let server = lab.find_server_process()?;
+    reaps_when_killed(lab, &server)
+}
+
+fn reaps_when_killed(lab: &mut Lab, server: &Process) -> Checked {
     let [child, hold] = family();
     let trees =
         running_trees(lab, Call::new([child, Step::job("job-in-own-group", [NewGroup]), hold]))?;
@@ -131,4 +135,38 @@ fn kill_reaps(lab: &mut Lab) -> Checked {
     open.reply(open.client().request("tools/list", json!({})), Instant::now() + timing::promptly());
     server.signal(SIGKILL);
     trees.gone("the server's SIGKILL")
+}
+
+const GUARDIAN_REPLACED: Row = Row {
+    id: "shutdown/guardian-replaced",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[Need::OwnServer, Need::EndsWithServer],
+    requirement: "Where a helper process reaps after the server's SIGKILL, that still holds once the \
+                  helper has been killed.",
+    why: "One careless `pkill` would otherwise take the guard away for the rest of the day.",
+    fix: "Notice the guardian's exit, and start another before the next command.",
+    check: guardian_replaced,
+};
+
+fn guardian_replaced(lab: &mut Lab) -> Checked {
+    let server = lab.find_server_process()?;
+    lab.end_all_probes();
+    let mut helpers = processes::descendants(server.pid);
+    helpers.retain(|helper| !helper.is_zombie && !helper.is_shell());
+    if helpers.is_empty() {
+        return skip("the server keeps no helper process");
+    }
+    helpers.iter().for_each(|helper| helper.signal(SIGKILL));
+    poll(timing::promptly(), || !helpers.iter().any(Process::is_alive));
+    pause(timing::moment());
+    if let Err(stop) = lab.carries_on("the end of its helpers") {
+        return skip(format!("it needs its helpers for more than that: {stop}"));
+    }
+    let reaped = reaps_when_killed(lab, &server);
+    unless_also(lab, reaped, "shutdown/kill-reaps", |lab| {
+        lab.end_all_probes();
+        lab.dismiss_server();
+        kill_reaps(lab)
+    })
 }

@@ -47,6 +47,9 @@ pub enum Need {
     /// As `ClearingUp`, but the check runs in any case.
     ClearingUpIfAny,
     Handle,
+    /// As `Handle`, but also one by which nothing could be read.
+    NamedJob,
+    List,
     Wait,
     Stop,
     Input,
@@ -134,6 +137,8 @@ impl Need {
                 ("(clearing up)", "The same, and the row runs also where no tool closes a session.")
             }
             Self::Handle => ("handle", "A tool that can hand back a running job."),
+            Self::NamedJob => ("named job", "A reply that names a running job, readable or not."),
+            Self::List => ("list", "A call that lists the jobs."),
             Self::Wait => ("wait", "A call that waits for a job."),
             Self::Stop => ("stop", "A way to stop a job."),
             Self::Input => ("input", "A call that writes to a job's stdin."),

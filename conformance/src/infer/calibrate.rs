@@ -163,6 +163,7 @@ fn from_declarations(candidate: &Candidate) -> anyhow::Result<Mapping> {
         result: given.result.clone().unwrap_or_default(),
         setup: given.setup.clone(),
         handle: given.handle.clone(),
+        disowned_handle: None,
         session: given.session.clone(),
         terminal: given.terminal,
         limits: given.limits.clone(),

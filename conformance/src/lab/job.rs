@@ -37,10 +37,22 @@ impl Lab<'_> {
         Ok(Job { running, handle, tools: self.tool().siblings.clone() })
     }
 
+    /// Where the server called its own handle unknown, tries that handle all the same, and says so.
+    pub fn adopt_disowned_handle(&mut self) -> bool {
+        let Some(handle) = self.tool().disowned_handle.clone() else { return false };
+        self.tool_mut().handle = Some(handle);
+        true
+    }
+
     /// Starts a job that tells the witness what it reads.
     pub fn start_listening_job(&mut self) -> Checked<Job> {
+        self.start_job_for_input(Call::new([Step::Listen]))
+    }
+
+    /// Starts a job with its stdin kept open.
+    pub fn start_job_for_input(&mut self, call: Call) -> Checked<Job> {
         let asked = self.tool().handle.clone().unwrap_or_default().for_input;
-        self.start_job(Call::new([Step::Listen]).with_arguments(&asked))
+        self.start_job(call.with_arguments(&asked))
     }
 
     /// For a property whose every case waits for a handle.
@@ -49,9 +61,9 @@ impl Lab<'_> {
         self.fewer_cases(if is_slow { 12 } else { 3 });
     }
 
-    /// When the reply to a wait came, if it has by `deadline`.
-    pub fn wait_ended(&mut self, wait: Ticket, deadline: Instant) -> Checked<Option<Instant>> {
-        Ok(self.server()?.reply(wait, deadline).map(|reply| reply.at))
+    /// The reply to a wait, if it has come by `deadline`.
+    pub fn wait_ended(&mut self, wait: Ticket, deadline: Instant) -> Checked<Option<Parts>> {
+        Ok(self.server()?.reply(wait, deadline).map(|reply| Parts::of(reply.answer)))
     }
 
     pub fn cancel_wait(&mut self, wait: Ticket) -> Checked {
@@ -119,6 +131,14 @@ impl Job {
     pub fn feed(&self, line: &str) -> Checked<Parts> {
         let Some(input) = &self.handle.input else { return skip("no tool writes to a job") };
         self.pending.ask(input, &input_variables(line))
+    }
+
+    /// The list of all jobs, and the part of it that names this one.
+    pub fn entry_in_the_list(&self) -> Checked<(Parts, Parts)> {
+        let Some(list) = &self.handle.list else { return skip("no call lists the jobs") };
+        let list = self.pending.ask(list, &Variables::new())?;
+        let entry = list.entry_of(&self.name().unwrap_or_default());
+        Ok((list, entry))
     }
 
     /// Whether its handle is the id of its leader, or of a shell above that.

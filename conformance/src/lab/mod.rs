@@ -30,7 +30,7 @@ pub use self::running::{Running, Sent};
 pub use self::settings::{Control, NO_TIMEOUT, cap_near};
 use crate::adapter::Mapping;
 // What the lab hands out, so that a check imports nothing from below it.
-pub use crate::adapter::{Form, Outcome, State, Unit, leaves, policy, wording};
+pub use crate::adapter::{Form, Outcome, Parts, State, Unit, leaves, policy, wording};
 use crate::base::bell::Bell;
 use crate::base::words::text_of;
 use crate::contract::{Checked, Need, timing, undecided};

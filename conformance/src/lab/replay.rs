@@ -189,7 +189,7 @@ fn alone(step: &Step) -> Option<String> {
         Step::AwaitSignal => {
             format!("trap \"echo caught\" TERM INT HUP; sleep {HOLD_SECONDS} & wait")
         }
-        Step::StrictWrites => String::new(),
+        Step::StrictWrites | Step::WidenPipe => String::new(),
         Step::ReadStdin => "wc -c".into(),
         Step::PeekStdin => "head -n 1".into(),
         Step::Listen | Step::EchoStdin => "cat".into(),

@@ -11,7 +11,7 @@ use crate::adapter::Mapping;
 use crate::base::words::text_of;
 use crate::contract::{Checked, Need, skip, timing, undecided};
 use crate::mcp::Era;
-use crate::server::{StdioKind, Target};
+use crate::server::{StdioKind, Target, keeper};
 
 pub const NO_TIMEOUT: &str =
     "no way to set a timeout: no such argument, and no {timeout} or {config} at launch";
@@ -106,6 +106,8 @@ impl Lab<'_> {
             | Need::EndsWithServer
             | Need::Detaching
             | Need::Handle
+            | Need::NamedJob
+            | Need::List
             | Need::Wait
             | Need::Stop
             | Need::Input
@@ -181,6 +183,12 @@ impl Lab<'_> {
 
     pub fn switch_to_sockets(&mut self) {
         self.switch_stdio(StdioKind::Sockets);
+    }
+
+    /// Returns the descriptor's number.
+    pub fn switch_to_a_stray_descriptor(&mut self) -> i32 {
+        self.switch_stdio(StdioKind::Stray);
+        keeper::STRAY
     }
 
     fn switch_stdio(&mut self, kind: StdioKind) {

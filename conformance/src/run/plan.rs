@@ -200,7 +200,13 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
             tool.session.is_none() || tool.closer().is_some(),
             "what a command leaves belongs to its session, which no tool closes",
         ),
-        Need::Handle => unless(tool.handle.is_some(), "the tool hands back no jobs"),
+        Need::NamedJob | Need::Handle if tool.disowned_handle.is_some() => {
+            unless(need == Need::NamedJob, "its jobs cannot be read; see job/readable")
+        }
+        Need::Handle | Need::NamedJob => {
+            unless(tool.handle.is_some(), "the tool hands back no jobs")
+        }
+        Need::List => unless(of_handle(|it| it.list.is_some()), "no call lists the jobs"),
         Need::Wait => unless(of_handle(|it| it.wait.is_some()), "no tool waits for a job"),
         Need::Stop => unless(tool.can_stop(), "no tool stops a job"),
         Need::Input => unless(of_handle(|it| it.input.is_some()), "no tool writes to a job"),

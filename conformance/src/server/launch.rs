@@ -30,6 +30,8 @@ pub enum StdioKind {
     Sockets,
     /// Pipes, and a controlling terminal besides.
     Terminal,
+    /// Pipes, and a descriptor that the host has leaked besides.
+    Stray,
 }
 
 pub struct Launched {
@@ -73,6 +75,7 @@ impl Launched {
             argv: argv.to_vec(),
             env: env.to_vec(),
             terminal: terminal_path,
+            leaks_descriptor: kind == StdioKind::Stray,
             time_scale: clock::scale(),
         };
         let Some(News::Ready) = keeper::receive(&mut news) else { return Err(keeper_lost()) };

@@ -26,12 +26,12 @@ fn conforms(style: &str) {
     let is_of_a_shape = |id: &String| id.starts_with("job/") || id.starts_with("session/");
     let judged: Vec<String> = ran.ids_with(&["pass"]).into_iter().filter(is_of_a_shape).collect();
     let expected = match style {
-        "job" => 15,
-        "terminal" => 13,
-        "job-prose" => 10,
-        "job-action" => 9,
+        "job" => 19,
+        "terminal" => 14,
+        "job-prose" => 13,
+        "job-action" => 11,
         "session" => 5,
-        _ => 12,
+        _ => 13,
     };
     assert_eq!(judged.len(), expected, "{style}: {judged:?}");
     ran.says("Tools not checked: get_search_results, stop_search, kill_all_jobs");
@@ -73,7 +73,7 @@ fn the_reference_passes_every_job_row_with_its_preset_too() {
     let mut command = shellproof();
     command.args("run --strict --cases 4 --json - --only job --".split(' '));
     let ran = finish(command.args([HARNESS, "reference-server", "--preset", "agent"])).exits(0);
-    assert_eq!(ran.ids_with(&["pass"]).len(), 15, "{}", ran.stderr);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 19, "{}", ran.stderr);
 }
 
 #[test]

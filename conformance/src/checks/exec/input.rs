@@ -94,7 +94,7 @@ fn path_search(lab: &mut Lab) -> Checked {
     require(script.leader().is_some(), "the program in the PATH's last folder runs", outcome)?;
     // As in a shell, the complaint is about what was found, if anything was.
     [("plain", true), ("missing", false)].into_iter().try_for_each(|(folder, is_found)| {
-        let outcome = search(&[folder])?;
+        let outcome = search(&[folder, "missing"])?;
         let is_denied =
             regex!("(?i)permission|EACCES|not executable").is_match(&outcome.parts.everything());
         // A server may go on to a PATH of its own, and find the probe there.

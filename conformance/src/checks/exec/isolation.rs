@@ -3,8 +3,14 @@
 use crate::checks::prelude::*;
 use crate::lab::ONE_AT_A_TIME;
 
-pub const ROWS: &[Row] =
-    &[NO_TERMINAL, NO_HOST_TERMINAL, GROUP_SIGNAL, DEFAULT_SIGNALS, NO_EXTRA_DESCRIPTORS];
+pub const ROWS: &[Row] = &[
+    NO_TERMINAL,
+    NO_HOST_TERMINAL,
+    GROUP_SIGNAL,
+    DEFAULT_SIGNALS,
+    NO_EXTRA_DESCRIPTORS,
+    NO_HOST_DESCRIPTORS,
+];
 
 const NO_TERMINAL: Row = Row {
     id: "exec/no-terminal",
@@ -114,4 +120,22 @@ fn no_extra_descriptors(lab: &mut Lab) -> Checked {
     let leader = lab.run(Call::new([]))?.leader;
     let extra = &leader.facts.extra_descriptors;
     require(extra.is_empty(), "only 0, 1 and 2", format!("also {}", quote(&extra.join(", "))))
+}
+
+const NO_HOST_DESCRIPTORS: Row = Row {
+    id: "exec/no-host-descriptors",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[Need::OwnServer],
+    requirement: "A descriptor that the host leaked to the server does not reach commands.",
+    why: "It may be a lock, a socket or another server's pipe, and a daemon would hold it for ever.",
+    fix: "At start, set close-on-exec on every inherited descriptor above 2.",
+    check: no_host_descriptors,
+};
+
+fn no_host_descriptors(lab: &mut Lab) -> Checked {
+    let stray = lab.switch_to_a_stray_descriptor();
+    let leader = lab.run(Call::new([]))?.leader;
+    let is_inherited = leader.facts.extra_descriptors.contains(&format!("{stray} (/dev/null)"));
+    require(!is_inherited, format!("the host's descriptor {stray} is closed"), "it is open")
 }

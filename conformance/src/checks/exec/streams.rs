@@ -1,8 +1,11 @@
 //! A command's standard streams behave as a shell's would.
 
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+
+use crate::base::processes::Process;
 use crate::checks::prelude::*;
 
-pub const ROWS: &[Row] = &[STREAMS_APART, NO_DEADLOCK, BLOCKING_STREAMS, STREAM_PATHS];
+pub const ROWS: &[Row] = &[STREAMS_APART, NO_DEADLOCK, BACKLOG, BLOCKING_STREAMS, STREAM_PATHS];
 
 const STREAMS_APART: Row = Row {
     id: "exec/streams-apart",
@@ -61,6 +64,45 @@ fn no_deadlock(lab: &mut Lab) -> Checked {
     // Ending a command at the cap is no deadlock, and has a row of its own.
     let got_through = leader.ended_by_itself() || outcome.admits_cut(Stream::Stderr);
     require(got_through && !outcome.timed_out, "the command is not blocked", outcome)
+}
+
+const BACKLOG: Row = Row {
+    id: "exec/backlog",
+    level: Should,
+    tags: &[OneReply, Since(2)],
+    needs: &[Need::OwnServer, Need::CapIfAny(256 << 10), Need::NoScreen],
+    requirement: "What a command leaves in its pipe arrives, also when it has written and exited \
+                  while the server was paused.",
+    why: "A busy server hears of the exit first, and a pipe may hold up to 1 MiB by then.",
+    fix: "After the exit, read until the pipe is empty, and not only once.",
+    check: backlog,
+};
+
+fn backlog(lab: &mut Lab) -> Checked {
+    let server = lab.find_server_process()?;
+    let paused = arrives_to_its_end(lab, Some(&server));
+    unless_also(lab, paused, "exec/trailing-output", |lab| arrives_to_its_end(lab, None))
+}
+
+fn arrives_to_its_end(lab: &mut Lab, to_pause: Option<&Process>) -> Checked {
+    let bulk = lab.cap().unwrap_or(usize::MAX).min(256 << 10) * 3 / 4;
+    // At a rest after the writes, the control gives the server time to read them.
+    let rest = if to_pause.is_some() { Duration::ZERO } else { timing::moment() };
+    let steps = [WidenPipe, Hold, Flood(Stream::Stdout, Pattern::ascii(bulk)), out(), Sleep(rest)];
+    let running = lab.start(Call::new(steps).cap(lab.cap()).replacing_shell())?;
+    if let Some(server) = to_pause {
+        server.signal(SIGSTOP);
+    }
+    running.leader.go_on(0);
+    if let Some(server) = to_pause {
+        // On a socket or a terminal it may be blocked until the server reads again.
+        running.leader.ends_within(timing::moment());
+        pause(timing::glance());
+        server.signal(SIGCONT);
+    }
+    let outcome = running.finish()?;
+    let arrives = outcome.has(Stream::Stdout, OUT) || outcome.admits_cut(Stream::Stdout);
+    require(arrives, format!("the last bytes, after {bulk} more"), outcome)
 }
 
 const BLOCKING_STREAMS: Row = Row {

@@ -2,9 +2,11 @@
 
 use shellproof_probe::Digest;
 
+use crate::base::processes::Process;
 use crate::checks::prelude::*;
+use crate::lab::wording;
 
-pub const ROWS: &[Row] = &[INPUT_DELIVERED, INPUT_CLOSES];
+pub const ROWS: &[Row] = &[INPUT_DELIVERED, INPUT_CLOSES, INPUT_REFUSED];
 
 const INPUT_DELIVERED: Row = Row {
     id: "job/input-delivered",
@@ -59,4 +61,38 @@ fn input_closes(lab: &mut Lab) -> Checked {
     let expected = Digest::of(b"zqLAST\n");
     let observed = heard.as_ref().map_or("nothing".into(), Digest::to_string);
     require(heard.as_ref() == Some(&expected), format!("stdin of {expected}"), observed)
+}
+
+const INPUT_REFUSED: Row = Row {
+    id: "job/input-refused",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[Need::Handle, Need::Input, Need::NoTerminal],
+    requirement: "Input for a job that has closed its stdin is soon refused, and the server carries \
+                  on.",
+    why: "A model that is told \"sent\" waits for an answer that cannot come.",
+    fix: "Handle the broken pipe (Node: the stream's `error` event), and refuse input from then on.",
+    check: input_refused,
+};
+
+fn input_refused(lab: &mut Lab) -> Checked {
+    /// A server that queues its writes learns of the broken pipe only after its reply.
+    const TRIES: usize = 5;
+    let job = lab.start_job_for_input(Call::new([LeaveStdio, Hold]).replacing_shell())?;
+    let holds_it_too = |above: Process| above.stdin_identity() == job.leader.facts.stdin_identity;
+    if job.leader.pid.and_then(Process::find).is_none_or(|it| it.ancestors().any(holds_it_too)) {
+        return skip("a process above the command may still hold its stdin");
+    }
+    let mut said = String::new();
+    for _ in 0..TRIES {
+        let reply = job.feed("zq")?;
+        said = reply.everything();
+        let is_closed = regex!(r"(?i)EPIPE|broken|closed|not writable|connection lost");
+        if wording::refuses(&reply) || is_closed.is_match(&said) {
+            job.let_end()?;
+            return lab.carries_on("input for a closed stdin");
+        }
+        pause(timing::moment());
+    }
+    Err(Basis::Lateness.breach(format!("a refusal within {TRIES} writes"), quote(&said)))
 }

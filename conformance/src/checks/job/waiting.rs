@@ -3,7 +3,7 @@
 use super::reading::reads_as_running;
 use crate::checks::prelude::*;
 
-pub const ROWS: &[Row] = &[WAIT_HARMLESS, WAIT_PROMPT, WAIT_FOR_TEXT];
+pub const ROWS: &[Row] = &[WAIT_HARMLESS, WAIT_PROMPT];
 
 const WAIT_HARMLESS: Row = Row {
     id: "job/wait-harmless",
@@ -64,51 +64,4 @@ fn wait_prompt(lab: &mut Lab) -> Checked {
         None => Err(Basis::Lateness
             .breach(format!("the wait returns within {bound:?} of the job's exit"), "it goes on")),
     }
-}
-
-const WAIT_FOR_TEXT: Row = Row {
-    id: "job/wait-for-text",
-    level: Should,
-    tags: &[Since(2)],
-    needs: &[Need::Handle, Need::Wait],
-    requirement: "A wait for a text returns promptly once the job has written it: in pieces, or \
-                  just before the wait began, and after any amount of output.",
-    why: "A dev server may print \"ready\" before the model gets round to waiting for it.",
-    fix: "Search the unread output first, and keep the end of each chunk for the next search.",
-    check: wait_for_text,
-};
-
-fn wait_for_text(lab: &mut Lab) -> Checked {
-    const TEXT: &str = "zqREADYzq";
-    let line = |text: &str| Stdout(format!("{text}\n"));
-    let in_pieces = Pieces(Stream::Stderr, format!("{TEXT}\n"), vec![5], timing::moment());
-    let long = Flood(Stream::Stdout, Pattern::ascii(3 << 19));
-    // What the job writes before the wait, and during it.
-    let cases = [
-        (vec![], vec![in_pieces], "in two pieces"),
-        (vec![line(TEXT)], vec![], "before the wait"),
-        (vec![long, line(TEXT)], vec![], "after long output"),
-    ];
-    for (before, during, when) in cases {
-        let is_to_come = !during.is_empty();
-        let steps = [vec![Hold], before, vec![Hold], during, vec![Hold]].concat();
-        let job = lab.start_job(Call::new(steps))?;
-        job.look()?;
-        job.advance()?;
-        pause(timing::moment());
-        let wait = job.begin_wait_for(TEXT, timing::patience())?;
-        if is_to_come && lab.wait_ended(wait, wait.sent + timing::moment())?.is_some() {
-            return Err(breach(
-                "a wait for a text goes on until it is written",
-                "it returned at once",
-            ));
-        }
-        job.advance()?;
-        if lab.wait_ended(wait, Instant::now() + timing::promptly())?.is_none() {
-            let expected = format!("the wait returns for a text written {when}");
-            return Err(Basis::Lateness.breach(expected, "it goes on"));
-        }
-        job.let_end()?;
-    }
-    Ok(())
 }

@@ -12,6 +12,7 @@ pub const ROWS: &[Row] = &[
     TERM_IGNORED,
     HELD_PIPE,
     OTHER_GROUPS,
+    BELOW_DETACHED,
     STILL_FORKING,
     BYSTANDERS,
 ];
@@ -174,6 +175,30 @@ const OTHER_GROUPS: Row = Row {
 
 fn other_groups(lab: &mut Lab) -> Checked {
     reaped_either_way(lab, Step::job("job-in-own-group", [NewGroup]))
+}
+
+const BELOW_DETACHED: Row = Row {
+    id: "reaping/below-detached",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[Need::ClearingUp, Need::Detaching],
+    requirement: "A descendant in another process group is gone, although its parent has since \
+                  detached.",
+    why: "A launcher starts its helpers and then turns into a daemon. They have not detached.",
+    fix: "Look for the session's members below detached processes too.",
+    check: below_detached,
+};
+
+fn below_detached(lab: &mut Lab) -> Checked {
+    const JOB: &str = "job-in-own-group";
+    let job = || Step::job(JOB, [NewGroup]);
+    let is_reaped = |lab: &mut Lab, step| {
+        let running = lab.start(Call::new([step, Hold]))?;
+        running.release()?;
+        running.tree().only(&[JOB]).gone("the reply")
+    };
+    let below = is_reaped(lab, Step::job("detached", [job(), Setsid]));
+    unless_also(lab, below, "reaping/other-groups", |lab| is_reaped(lab, job()))
 }
 
 const STILL_FORKING: Row = Row {

@@ -96,28 +96,44 @@ const NO_DESCRIPTOR_LEAK: Row = Row {
 };
 
 fn no_descriptor_leak(lab: &mut Lab) -> Checked {
-    /// Runtimes open a descriptor or two when they first need them.
-    const SLACK: usize = 2;
+    const SLACK: usize = Descriptors::SLACK;
     let server = lab.find_server_process()?;
-    let count = || {
-        server
-            .descriptor_count()
-            .map_or_else(|| skip("the server's descriptors cannot be read"), Ok)
-    };
     mixed_calls(lab, 1, 1)?;
-    pause(timing::moment());
-    let before = count()?;
+    let before = Descriptors::of(&server)?;
     mixed_calls(lab, SLACK + 3, SLACK + 1)?;
-    let stays_flat = |after: &str| {
-        let is_flat = || count().is_ok_and(|now| now <= before + SLACK);
-        let flat = poll(timing::promptly() + timing::overtime(), is_flat);
-        require(flat, format!("about {before} descriptors after {after}"), count()?)
-    };
-    stays_flat("mixed calls")?;
+    before.stay_flat("mixed calls")?;
     if !cancels_calls(lab, 2 * SLACK + 1)? {
         return Ok(());
     }
-    stays_flat("cancelled calls").or_else(|stop| if server.is_alive() { Err(stop) } else { Ok(()) })
+    let after_cancels = before.stay_flat("cancelled calls");
+    after_cancels.or_else(|stop| if server.is_alive() { Err(stop) } else { Ok(()) })
+}
+
+/// How many a server held, once it had come to rest.
+pub struct Descriptors<'a> {
+    server: &'a Process,
+    count: usize,
+}
+
+impl<'a> Descriptors<'a> {
+    /// Runtimes open a descriptor or two when they first need them.
+    pub const SLACK: usize = 2;
+
+    pub fn of(server: &'a Process) -> Checked<Self> {
+        pause(timing::moment());
+        Ok(Self { server, count: count_descriptors(server)? })
+    }
+
+    pub fn stay_flat(&self, after: &str) -> Checked {
+        let now = || count_descriptors(self.server);
+        let is_flat = || now().is_ok_and(|now| now <= self.count + Self::SLACK);
+        let flat = poll(timing::promptly() + timing::overtime(), is_flat);
+        require(flat, format!("about {} descriptors after {after}", self.count), now()?)
+    }
+}
+
+fn count_descriptors(server: &Process) -> Checked<usize> {
+    server.descriptor_count().map_or_else(|| skip("the server's descriptors cannot be read"), Ok)
 }
 
 const NO_SPINNING: Row = Row {

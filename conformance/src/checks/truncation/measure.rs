@@ -12,8 +12,8 @@ const USES_CAP: Row = Row {
     level: Should,
     tags: &[Heavy, Property, OneReply, Since(2)],
     needs: &[Need::KnownCap, Need::NoScreen],
-    requirement: "A cut keeps more than half of the cap, and replacing invalid UTF-8 does not take \
-                  the output past it.",
+    requirement: "A cut keeps more than half of the cap. Neither a tiny cap nor replacing invalid \
+                  UTF-8 breaks it.",
     why: "The caller chose the cap by what it can afford to read.",
     fix: "Share the whole cap between head and tail, and measure the text after decoding it.",
     check: uses_cap,
@@ -28,19 +28,43 @@ fn uses_cap(lab: &mut Lab) -> Checked {
         [(4096, 1), (4096, 400)],
         |lab, &(wanted, past)| {
             let cap = known(lab.switch_cap(wanted))?;
-            let pattern = Pattern::ascii(cap + cap.min(1 << 20) * past / 100 + 1);
-            let (_, kept) = cut(lab, Stream::Stdout, pattern, Some(cap))?;
-            if kept.head + kept.tail == 0 {
-                return skip("a flood brings back no output at all; see truncation/faithful");
-            }
-            require(
-                kept.head + kept.tail > cap / 2,
-                format!("more than half of a cap of {cap}"),
-                kept,
-            )
+            keeps_half(lab, cap, cap.min(1 << 20) * past / 100 + 1)
         },
     )?;
     let cap = known(lab.switch_cap(SMALL_CAP))?;
+    // A tail that begins where the head ends has hardly begun by then.
+    unless_skipped(keeps_half(lab, cap, 8))?;
+    holds_for_invalid_text(lab, cap)?;
+    holds_when_tiny(lab)
+}
+
+fn keeps_half(lab: &mut Lab, cap: usize, excess: usize) -> Checked {
+    let (_, kept) = cut(lab, Stream::Stdout, Pattern::ascii(cap + excess), Some(cap))?;
+    if kept.head + kept.tail == 0 {
+        return skip("a flood brings back no output at all; see truncation/faithful");
+    }
+    require(kept.head + kept.tail > cap / 2, format!("more than half of a cap of {cap}"), kept)
+}
+
+/// Below the length of a marker, the room that is left for output is negative.
+fn holds_when_tiny(lab: &mut Lab) -> Checked {
+    if lab.cap_control() != Control::PerCall {
+        return Ok(());
+    }
+    [1, 7, 20].into_iter().try_for_each(|wanted| {
+        let cap = known(lab.switch_cap(wanted))?;
+        let flood = Flood(Stream::Stdout, Pattern::ascii(cap + 2 * SMALL_CAP));
+        let Attempt { outcome, leader } = lab.attempt(Call::new([flood]).cap(cap))?;
+        // A server may refuse such a cap, or raise it to a floor of its own.
+        if leader.is_none() {
+            return Ok(());
+        }
+        require(outcome.has_status(0), format!("exit code 0 at a cap of {cap}"), &outcome)?;
+        within(&outcome, Stream::Stdout, cap.max(SMALL_CAP))
+    })
+}
+
+fn holds_for_invalid_text(lab: &mut Lab, cap: usize) -> Checked {
     if cap > 256 << 10 {
         return Ok(());
     }

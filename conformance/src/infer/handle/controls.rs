@@ -1,4 +1,4 @@
-//! Finds the ways to wait for a job and to feed it.
+//! Finds the ways to wait for a job, to list it and to feed it.
 
 use serde_json::{Map, Value};
 use shellproof_probe::Step;
@@ -11,7 +11,7 @@ use crate::base::regex;
 use crate::contract::{Checked, timing};
 use crate::infer::fields::TEXT;
 use crate::infer::schema::{Field, Fields};
-use crate::infer::toolbox::{Action, INPUT, WAIT};
+use crate::infer::toolbox::{Action, INPUT, LIST, WAIT};
 use crate::infer::values;
 
 pub fn one(field: &Field, value: impl Into<Value>) -> Map<String, Value> {
@@ -21,6 +21,7 @@ pub fn one(field: &Field, value: impl Into<Value>) -> Map<String, Value> {
 impl Study<'_, '_> {
     pub(super) fn learn_controls(&mut self, mapping: &Mapping) -> Checked {
         self.handle.wait = self.wait();
+        self.handle.list = self.list();
         self.learn_input(mapping)?;
         self.learn_stop(mapping)?;
         self.learn_close()?;
@@ -90,6 +91,18 @@ impl Study<'_, '_> {
         })
     }
 
+    /// Only a list of "jobs", where reads speak of those too: one of processes or sessions may hold
+    /// the user's own, and need not hold ours.
+    fn list(&self) -> Option<Operation> {
+        let reader = self.reader().filter(|_| self.handle.id.is_some())?;
+        let reads_jobs = reader.says("job") || reader.ids().any(|id| id.key.starts_with("job"));
+        let description = reader.listed["description"].as_str().unwrap_or_default();
+        let lists_too = regex!(r"(?i)\b(?:no|without) (?:an? )?\w*id\b[^.]*\blists?\b");
+        let lists = self.toolbox.with(LIST).into_iter().filter(|action| action.says("job jobs"));
+        let mut candidates = lists.chain(lists_too.is_match(description).then_some(reader));
+        candidates.find_map(|action| action.operation(Map::new())).filter(|_| reads_jobs)
+    }
+
     fn writers(&self) -> Vec<(&Action<'_>, Operation)> {
         let writer = |action| {
             let action: &Action = action;
@@ -136,9 +149,7 @@ impl Study<'_, '_> {
             };
             trial.variables.insert("input".into(), "zq\n".into());
             let reply = trial.ask(&input)?;
-            let is_refused = reply.is_error
-                || wording::failure()
-                    .is_match(&wording::denial().replace_all(&reply.everything(), ""));
+            let is_refused = wording::refuses(&reply);
             let heard = trial.running.leader.stdin_within(if is_refused {
                 timing::moment()
             } else {

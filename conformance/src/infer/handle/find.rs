@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use shellproof_probe::Step;
 
 use super::{Study, Trial};
-use crate::adapter::{Expression, Mapping, Operation, Parts, Rule, Source, wording};
+use crate::adapter::{Expression, Handle, Mapping, Operation, Parts, Rule, Source, wording};
 use crate::base::bell::pause;
 use crate::base::regex;
 use crate::contract::{Checked, timing};
@@ -57,7 +57,11 @@ impl Study<'_, '_> {
                     mapping.arguments.timeout_unit = None;
                     self.lab.tool_mut().arguments = mapping.arguments.clone();
                 }
+                mapping.disowned_handle = None;
                 return Ok(Some(trial.first));
+            }
+            if mapping.disowned_handle.is_none() {
+                mapping.disowned_handle = self.disowned(&mut trial, mapping, arguments);
             }
             self.handle.id = None;
             self.lab.end_all_probes();
@@ -119,6 +123,37 @@ impl Study<'_, '_> {
             candidates.retain(|_| refused.next() == Some(false));
         }
         Ok(None)
+    }
+
+    /// A handle that is beyond doubt meant for a reader, which calls it unknown. Without this,
+    /// broken jobs would pass for no jobs.
+    fn disowned(
+        &self,
+        trial: &mut Trial,
+        mapping: &Mapping,
+        at_once: Map<String, Value>,
+    ) -> Option<Handle> {
+        let leaves = leaves_of(&trial.first);
+        self.toolbox.readers().into_iter().find_map(|action| {
+            let is_its_id = |key: &str| match key.strip_suffix("id").unwrap_or(key) {
+                noun @ ("job" | "task") => {
+                    action.ids().any(|id| id.key == key || (id.key == "id" && action.says(noun)))
+                }
+                _ => false,
+            };
+            let id = leaves.iter().find(|leaf| is_its_id(&leaf.key) && !leaf.value.is_null())?;
+            let read = reads_by(action, mapping).into_iter().find(|it| it.mentions("handle"))?;
+            trial.variables.insert("handle".into(), id.value.clone());
+            let reply = trial.ask(&read).ok()?;
+            let is_alive = trial.running.leader.ended().is_none();
+            let says_unknown = wording::unknown().is_match(&reply.everything());
+            (is_alive && says_unknown && wording::refuses(&reply)).then(|| Handle {
+                id: Some(id.source.clone()),
+                at_once: at_once.clone(),
+                read,
+                ..Handle::default()
+            })
+        })
     }
 
     fn learn_the_rule(&mut self, trial: &mut Trial, first_read: &Parts) -> Checked {

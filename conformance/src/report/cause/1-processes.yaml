@@ -170,6 +170,16 @@
   signs:
     - {rows: reaping/other-groups, shows: still alive}
 
+- id: spares-detached-subtrees
+  title: A job escapes the kill when its parent detaches
+  fix: >-
+    Decide by each process's own session. Do not pass over the children of one that has called
+    `setsid`: those that it forked earlier are still the command's.
+  signs:
+    - {rows: reaping/below-detached, shows: still alive}
+  follows:
+    - {rows: reaping/any-tree, shows: still alive.*after_forking}
+
 - id: kills-other-calls
   title: Ending one command kills others
   fix: Keep the pid and the timer with the call, and signal only that call's process group.

@@ -99,7 +99,7 @@
   title: Output that comes just before the exit is lost
   fix: After the exit, read on until the pipes close, for 100 ms at most.
   signs:
-    - {rows: exec/trailing-output, shows: the last bytes}
+    - {rows: exec/trailing-output exec/backlog, shows: the last bytes}
   follows:
     - {rows: exec/output-exact exec/split-character exec/binary-output exec/failure-keeps-output truncation/* reaping/held-pipe detach/does-not-pin}
     - {rows: snapshot/*, shows: '\n- (std|cut)'}

@@ -28,6 +28,8 @@ use crate::base::sys;
 pub const NAME: &str = "sp-keeper";
 /// Where a keeper finds its socket. Its stdio is the server's.
 const SOCKET: i32 = 3;
+/// Where a server finds a leaked `/dev/null`: above all that a keeper uses for the spawn.
+pub const STRAY: i32 = 41;
 
 #[derive(Deserialize, Serialize)]
 pub enum Order {
@@ -42,6 +44,7 @@ pub struct Start {
     pub env: Vec<(OsString, OsString)>,
     /// The path of the server's controlling terminal.
     pub terminal: Option<String>,
+    pub leaks_descriptor: bool,
     pub time_scale: f64,
 }
 

@@ -13,7 +13,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getpid};
 
-use super::{News, Order, SOCKET, Start, receive, send};
+use super::{News, Order, SOCKET, STRAY, Start, receive, send};
 use crate::base::interrupt::interrupted;
 use crate::base::processes::Process;
 use crate::base::{clock, processes, sys};
@@ -77,6 +77,9 @@ fn launch(start: &Start) -> io::Result<Pid> {
     sys::die_with_parent(&mut command);
     if let Some(terminal) = &terminal {
         sys::control_terminal(&mut command, terminal.as_raw_fd());
+    }
+    if start.leaks_descriptor {
+        sys::pass_descriptor(&mut command, null.as_raw_fd(), STRAY);
     }
     let server = Pid::from_raw(command.spawn()?.id() as i32);
     // From here on the server alone holds its pipes.

@@ -1,0 +1,86 @@
+//! The server keeps track of a job while it runs, and lets go of it afterwards.
+
+use crate::checks::prelude::*;
+use crate::checks::reaping::upkeep::Descriptors;
+
+pub const ROWS: &[Row] = &[READABLE, LISTED, NO_DESCRIPTOR_LEAK];
+
+const READABLE: Row = Row {
+    id: "job/readable",
+    level: Must,
+    tags: &[Since(2)],
+    needs: &[Need::NamedJob],
+    requirement: "The handle that a reply gives for a running job is known to the tool that reads \
+                  jobs.",
+    why: "Otherwise the command runs on where nobody can see or stop it.",
+    fix: "Put the job in your table before you reply, under the id that you give.",
+    check: readable,
+};
+
+fn readable(lab: &mut Lab) -> Checked {
+    let was_disowned = lab.adopt_disowned_handle();
+    // Some servers hold back the last few bytes, in case they begin an end mark.
+    let padded = Stdout(format!("----{OUT}\n{}\n", "-".repeat(160)));
+    let job = lab.start_job(Call::new([Hold, padded, Hold]))?;
+    job.advance()?;
+    let deadline = Instant::now() + timing::promptly() + timing::overtime();
+    let mut outcome = job.look()?;
+    while !outcome.has(Stream::Stdout, OUT) && !outcome.parts.is_error && Instant::now() < deadline
+    {
+        pause(timing::glance());
+        outcome = job.look()?;
+    }
+    require(outcome.has(Stream::Stdout, OUT), format!("a read gives stdout {OUT:?}"), outcome)?;
+    if was_disowned {
+        return Err(undecided("the server once called its own handle unknown, but not again"));
+    }
+    job.let_end()
+}
+
+const LISTED: Row = Row {
+    id: "job/listed",
+    level: Should,
+    tags: &[Since(2)],
+    needs: &[Need::Handle, Need::List],
+    requirement: "The list of jobs names each one that is running.",
+    why: "After its context is compacted, the list is how a model finds its dev server again.",
+    fix: "List every job in your table, by the id that the other tools take.",
+    check: listed,
+};
+
+fn listed(lab: &mut Lab) -> Checked {
+    let jobs = [lab.start_job(Call::new([Hold]))?, lab.start_job(Call::new([Hold]))?];
+    jobs.iter().try_for_each(|job| {
+        let (list, entry) = job.entry_in_the_list()?;
+        let is_listed = !entry.everything().trim().is_empty();
+        require(is_listed, "the list names the running job", quote(&list.everything()))?;
+        job.let_end()
+    })
+}
+
+const NO_DESCRIPTOR_LEAK: Row = Row {
+    id: "job/no-descriptor-leak",
+    level: Should,
+    tags: &[Lengthy, Since(2)],
+    needs: &[Need::Handle, Need::JobStatus, Need::OwnServer],
+    requirement: "A job with long output holds no descriptor once it has ended and been read.",
+    why: "Finished jobs are kept for hours, and each open log counts against the server's limit.",
+    fix: "Close a job's pipes and files when it ends, and keep only its text or its path.",
+    check: no_descriptor_leak,
+};
+
+fn no_descriptor_leak(lab: &mut Lab) -> Checked {
+    let server = lab.find_server_process()?;
+    let mut run_jobs = |count| {
+        (0..count).try_for_each(|_| {
+            let flood = Flood(Stream::Stdout, Pattern::ascii(320 << 10));
+            lab.start_job(Call::new([Hold, flood]))?.let_end()?;
+            lab.end_all_probes();
+            Checked::Ok(())
+        })
+    };
+    run_jobs(1)?;
+    let before = Descriptors::of(&server)?;
+    run_jobs(Descriptors::SLACK + 2)?;
+    before.stay_flat("finished jobs")
+}
