@@ -41,7 +41,7 @@ row() {
       $what,
       length,
       (map(verdicts - $baseline | length) | add),
-      ([.[].checks[] | select(.verdict == "pass") | .note // empty | select(contains("alone"))] | length),
+      ([.[].checks[] | select(.verdict == "pass") | .note // empty | select(test("alone|quiet machine"))] | length),
       (map(.duration_ms / 1000 | round) | "\(min) to \(max)")
     ] | "| \(join(" | ")) |"' "${@:2}")
   echo "$line"
@@ -109,7 +109,7 @@ real_server() {
 [[ -x $BIN/shellproof ]] || fail "no $BIN/shellproof; run: cargo build --release"
 install_servers "${REAL_SERVERS[@]}"
 (($#)) || set -- reference together "${REAL_SERVERS[@]}" fresh wrappers
-echo "| what | runs | changed verdicts | passed only alone | seconds |"
+echo "| what | runs | changed verdicts | passed only when tried again | seconds |"
 echo "|---|--:|--:|--:|--:|"
 for part; do
   case $part in

@@ -10,6 +10,7 @@ pub mod files;
 pub mod headroom;
 pub mod inert;
 pub mod interrupt;
+pub mod load;
 pub mod processes;
 pub mod secrets;
 pub mod sync;

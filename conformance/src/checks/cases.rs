@@ -16,8 +16,12 @@ pub fn unless_also(
 ) -> Checked {
     let Err(Stop::Breach(_)) = result else { return result };
     let evidence = lab.evidence();
-    // Twice, since a skip is final and load may spoil one try.
-    match control(lab).or_else(|_| control(lab)) {
+    // Twice, since a skip is final and load may spoil one try. It causes no leak, though.
+    let controlled = match control(lab) {
+        Err(Stop::Breach(plain)) if plain.is_leak => Err(Stop::Breach(plain)),
+        first => first.or_else(|_| control(lab)),
+    };
+    match controlled {
         Ok(()) => {
             lab.dismiss_server_showing(evidence);
             result

@@ -10,15 +10,23 @@ use serde_json::Value;
 use super::Site;
 use crate::base::bell::Bell;
 use crate::base::interrupt::interrupted;
-use crate::base::sync::Semaphore;
+use crate::base::sync::{Permit, Semaphore};
 use crate::base::words::text_of;
 use crate::contract::{Checked, timing, undecided};
 use crate::server::{Evidence, LaunchLine, Server, Settings};
 use crate::witness::Folder;
 
 /// Start-up is the one part of a check that is heavy on the processor.
-static STARTING: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)));
+static STARTING: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(2, usize::from)
+}
+
+/// Keeps them free of start-ups for as long as the returned value lives.
+pub fn spare_half_the_cores() -> Vec<Permit<'static>> {
+    (0..cores() / 2).map(|_| STARTING.acquire()).collect()
+}
 
 // Fields drop in this order: the server ends before its folder goes.
 pub struct Launcher<'a> {

@@ -12,7 +12,7 @@ mod session;
 pub mod supervisor;
 
 pub use self::call::{Driver, Order, Route};
-pub use self::launcher::Launcher;
+pub use self::launcher::{Launcher, spare_half_the_cores};
 pub use self::pending::{Ending, Pending};
 pub use self::session::fresh_name;
 use crate::server::Target;

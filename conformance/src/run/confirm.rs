@@ -1,4 +1,4 @@
-//! Tries again, with nothing else running, whatever load could have caused.
+//! Tries again, on a quiet machine or else alone, whatever load could have caused.
 
 use super::share::only_when_shared;
 use super::{Progress, Runner, Task, Trial};
@@ -10,14 +10,19 @@ const UNDECIDED_IN_A_ROW: usize = 3;
 
 impl<'a> Runner<'a> {
     pub(super) fn confirm_doubts(&self, done: &mut [(Task<'a>, Trial)], progress: &Progress) {
+        let mut quiet_trials = self.try_quietly(done, progress);
         let mut undecided_in_a_row = 0;
         for (task, first) in done {
             let is_doubtful = first.crowded_by.is_some()
                 || first.basis().is_some_and(|basis| basis != Basis::Fact)
                 || (first.is_undecided() && undecided_in_a_row < UNDECIDED_IN_A_ROW);
             if is_doubtful && !interrupted() {
-                progress.add_task();
-                confirm(first, self.try_once(*task, progress, &mut None));
+                if let Some(second) = quiet_trials.remove(&task.index) {
+                    confirm(first, second, "on a quiet machine");
+                } else {
+                    progress.add_task();
+                    confirm(first, self.try_once(*task, progress, &mut None), "alone");
+                }
                 undecided_in_a_row = if first.is_undecided() { undecided_in_a_row + 1 } else { 0 };
             }
             if is_doubtful && interrupted() {
@@ -29,57 +34,47 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// Settles a doubtful first trial by a second, made with nothing else running.
-fn confirm(first: &mut Trial, mut alone: Trial) {
+/// Settles a doubtful first trial by a second, made `calmly`: alone, or on a quiet machine.
+fn confirm(first: &mut Trial, mut second: Trial, calmly: &str) {
     let Err(doubt) = &first.result else { return };
-    if let (Some(room), None) = (&first.crowded_by, alone.basis()) {
+    if let (Some(room), None) = (&first.crowded_by, second.basis()) {
         let reason = format!("{room}, and it failed only beside other checks: {doubt}");
         first.result = Err(undecided(reason));
         return;
     }
-    let passed = alone.result.is_ok();
+    let passed = second.result.is_ok();
     let note = match first.basis() {
         Some(Basis::Fact) => {
-            "a process limit is near, so it was confirmed by running it alone".into()
+            format!("a process limit is near, so it was confirmed by running it {calmly}")
         }
         Some(Basis::Silence) if passed && first.evidence.is_shared => only_when_shared(doubt),
         Some(Basis::Silence) if passed => {
             first.result =
-                Err(undecided(format!("it hung once, but passed when run alone: {doubt}")));
+                Err(undecided(format!("it hung once, but passed when run {calmly}: {doubt}")));
             return;
         }
         Some(_) if passed => {
-            format!("late beside other checks, but on time alone (at first: {doubt})")
+            format!("late beside other checks, but on time {calmly} (at first: {doubt})")
         }
-        Some(_) if alone.basis().is_some() => {
-            "it rests on a time bound, so it was confirmed by running it alone".into()
+        Some(_) if second.basis().is_some() => {
+            format!("it rests on a time bound, so it was confirmed by running it {calmly}")
         }
-        _ if alone.is_undecided() => "also when run alone".into(),
-        _ => format!("decided by running it alone (at first: {doubt})"),
+        _ if second.is_undecided() => format!("also when run {calmly}"),
+        _ => format!("decided by running it {calmly} (at first: {doubt})"),
     };
-    alone.add_note(&note);
-    alone.took += first.took;
-    *first = alone;
+    second.add_note(&note);
+    second.took += first.took;
+    *first = second;
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::contract::{Checked, Stop};
-    use crate::server::Evidence;
 
     fn settle(first: Stop, alone: Checked) -> Trial {
-        let trial = |result| Trial {
-            result,
-            note: None,
-            evidence: Evidence::default(),
-            took: Duration::ZERO,
-            crowded_by: None,
-        };
-        let mut first = trial(Err(first));
-        confirm(&mut first, trial(alone));
+        let mut first = Trial::of(Err(first));
+        confirm(&mut first, Trial::of(alone), "alone");
         first
     }
 

@@ -1,8 +1,9 @@
-//! A run: plans each check, runs them side by side, then confirms alone what load could explain.
+//! A run: plans each check, runs them side by side, then confirms whatever load could explain.
 
 mod confirm;
 mod plan;
 mod progress;
+mod quiet;
 mod schedule;
 mod setbacks;
 mod share;

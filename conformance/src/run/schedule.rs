@@ -85,13 +85,17 @@ impl<'a> Runner<'a> {
                 lock(&queue).finish(task, trial);
             }
         };
-        std::thread::scope(|scope| {
-            // This thread works too, so the run goes on if no other can be had.
-            for _ in 1..workers {
-                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
+        work_together(workers, work);
         std::mem::take(&mut lock(&queue).done)
     }
+}
+
+pub(super) fn work_together(workers: usize, work: impl Fn() + Sync) {
+    std::thread::scope(|scope| {
+        // This thread works too, so the run goes on if no other can be had.
+        for _ in 1..workers {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, &work);
+        }
+        work();
+    });
 }

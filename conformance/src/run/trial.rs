@@ -22,6 +22,12 @@ pub struct Trial {
 }
 
 impl Trial {
+    #[cfg(test)]
+    pub fn of(result: Checked) -> Self {
+        let evidence = Evidence::default();
+        Self { result, note: None, evidence, took: Duration::ZERO, crowded_by: None }
+    }
+
     pub fn basis(&self) -> Option<Basis> {
         match &self.result {
             Err(Stop::Breach(breach)) => Some(breach.basis),

@@ -49,3 +49,18 @@ fn fail_fast_ends_the_run_at_the_first_failure() {
     assert_eq!(failures("--fail-fast").len(), 1);
     assert!(failures("").len() > 1);
 }
+
+#[test]
+fn late_checks_are_confirmed_together_with_the_same_verdicts() {
+    let _whole = MACHINE.write();
+    let confirmed = |option| {
+        let words =
+            format!("run {option} --json - --only reaping/held-pipe --only detach/does-not-pin");
+        let ran = finish_now(&mut against_flawed(&words, "--flaw waits-for-eof")).exits(1);
+        assert_eq!(ran.ids_with(&["fail"]).len(), 2, "{}", ran.stderr);
+        Vec::from_iter(ran.rows().iter().map(|row| row["note"].to_string()))
+    };
+    // Other work on this machine may send them on to run alone.
+    assert!(confirmed("").iter().all(|note| note.contains("confirmed by running it")));
+    assert!(confirmed("--fresh").iter().all(|note| note.contains("confirmed by running it alone")));
+}
