@@ -2,6 +2,7 @@
 
 use super::validator;
 use crate::checks::prelude::*;
+use crate::checks::truncation::cut::across;
 
 pub const OUTPUT_SCHEMA: Row = Row {
     id: "protocol/output-schema",
@@ -101,15 +102,15 @@ fn valid_unicode(lab: &mut Lab) -> Checked {
     // Latin-1, a surrogate in UTF-8's form, and a character that the output's end cuts short.
     const BINARY: &[u8] = b"zq \xe9\xff \xed\xa0\xbd zq \xf0\x9f";
     // Past the cap in bytes, and in UTF-16 units too.
-    let pairs = "😀".repeat(lab.cap().unwrap_or(128 << 10).min(1 << 20) * 3 / 4 + 64);
+    let cap = lab.cap().unwrap_or(128 << 10).min(1 << 20);
+    let pairs = "😀".repeat(cap * 3 / 4 + 64);
     lab.server()?.client().inbox.take_bad_unicode();
     for stream in Stream::BOTH {
         stays_unicode(lab, Bytes(stream, BINARY.into()), &format!("binary {stream}"))?;
         // Wherever a cut falls, counted from either end, it splits a pair in one of these.
         for padding in ["", "z"] {
             let text = format!("{padding}{pairs}{padding}");
-            let step = if stream == Stream::Stdout { Stdout(text) } else { Stderr(text) };
-            stays_unicode(lab, step, &format!("a long {stream} of emoji"))?;
+            stays_unicode(lab, across(stream, cap, text), &format!("a long {stream} of emoji"))?;
         }
     }
     Ok(())

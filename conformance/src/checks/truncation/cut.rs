@@ -10,7 +10,7 @@ pub const ROWS: &[Row] =
 
 /// Writes `text` so that one read spans the cap. Where a read happens to end would otherwise
 /// decide the verdict on a server that cuts chunk by chunk.
-fn across(stream: Stream, cap: usize, text: String) -> Step {
+pub fn across(stream: Stream, cap: usize, text: String) -> Step {
     let offsets =
         [cap.saturating_sub(1000), cap + 3000].map(|offset| text.floor_char_boundary(offset));
     Pieces(stream, text, offsets.into(), timing::moment())
