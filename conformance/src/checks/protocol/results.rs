@@ -101,8 +101,8 @@ pub const VALID_UNICODE: Row = Row {
 fn valid_unicode(lab: &mut Lab) -> Checked {
     // Latin-1, a surrogate in UTF-8's form, and a character that the output's end cuts short.
     const BINARY: &[u8] = b"zq \xe9\xff \xed\xa0\xbd zq \xf0\x9f";
-    // Past the cap in bytes, and in UTF-16 units too.
     let cap = lab.cap().unwrap_or(128 << 10).min(1 << 20);
+    // Past the cap in bytes, and in UTF-16 units too.
     let pairs = "😀".repeat(cap * 3 / 4 + 64);
     lab.server()?.client().inbox.take_bad_unicode();
     for stream in Stream::BOTH {
