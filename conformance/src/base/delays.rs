@@ -30,6 +30,12 @@ pub struct Setbacks {
     pub dead_end: Option<String>,
 }
 
+impl Setbacks {
+    pub fn has_a_lifted_stall(&self) -> bool {
+        self.met_a_limit && !self.longest_stall.is_zero() && self.dead_end.is_none()
+    }
+}
+
 /// While one exists, the check's deadlines move on with the clock.
 pub struct Hold(Delays);
 

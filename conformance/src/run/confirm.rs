@@ -20,8 +20,7 @@ impl<'a> Runner<'a> {
                 if let Some(second) = quiet_trials.remove(&task.index) {
                     confirm(first, second, "on a quiet machine");
                 } else {
-                    progress.add_task();
-                    confirm(first, self.try_once(*task, progress, &mut None), "alone");
+                    confirm(first, self.try_alone(*task, progress), "alone");
                 }
                 undecided_in_a_row = if first.is_undecided() { undecided_in_a_row + 1 } else { 0 };
             }
@@ -31,6 +30,19 @@ impl<'a> Runner<'a> {
                 self.stop_at_breach_of(*task);
             }
         }
+    }
+
+    fn try_alone(&self, task: Task<'a>, progress: &Progress) -> Trial {
+        let try_afresh = || {
+            progress.add_task();
+            self.try_once(task, progress, &mut None)
+        };
+        let trial = try_afresh();
+        // A limit leaves the most room just after it has lifted.
+        if trial.was_stalled && trial.is_undecided() && !interrupted() {
+            return try_afresh();
+        }
+        trial
     }
 }
 

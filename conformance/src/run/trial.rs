@@ -19,13 +19,16 @@ pub struct Trial {
     pub took: Duration,
     /// A process limit that the checks beside this breach may have used up for a moment.
     pub crowded_by: Option<Headroom>,
+    /// Whether a rate limit held a message back while a command was under way, and then lifted.
+    pub was_stalled: bool,
 }
 
 impl Trial {
     #[cfg(test)]
     pub fn of(result: Checked) -> Self {
         let evidence = Evidence::default();
-        Self { result, note: None, evidence, took: Duration::ZERO, crowded_by: None }
+        let took = Duration::ZERO;
+        Self { result, note: None, evidence, took, crowded_by: None, was_stalled: false }
     }
 
     pub fn basis(&self) -> Option<Basis> {
@@ -84,6 +87,7 @@ impl<'a> Runner<'a> {
         let check = task.check;
         let started = Instant::now();
         let mut note = None;
+        let mut was_stalled = false;
         let mut evidence = Evidence::default();
         let run = || {
             // From the id, so that a check gets the same cases when it is run alone.
@@ -96,6 +100,7 @@ impl<'a> Runner<'a> {
             let result = (check.run)(&mut lab);
             let result = super::setbacks::weigh(result, &mut lab);
             note = lab.take_note();
+            was_stalled = lab.bell().delays().setbacks().has_a_lifted_stall();
             evidence = lab.evidence();
             // While the check's processes still take up their room.
             self.discount_trouble(result, started)?;
@@ -104,7 +109,7 @@ impl<'a> Runner<'a> {
         };
         let result = catch_unwind(AssertUnwindSafe(run))
             .unwrap_or_else(|_| Err(undecided("the check panicked; this is a bug in shellproof")));
-        Trial { result, note, evidence, took: started.elapsed(), crowded_by: None }
+        Trial { result, note, evidence, took: started.elapsed(), crowded_by: None, was_stalled }
     }
 
     /// What was seen while the machine was short of something says nothing about the server.

@@ -44,6 +44,23 @@ fn a_limit_that_never_lifts_is_an_error_even_where_a_refusal_is_wanted() {
 }
 
 #[test]
+fn a_check_that_a_limit_stalled_is_tried_again_as_the_limit_lifts() {
+    let stalled = |times: usize| {
+        let windows = tempfile::tempdir().unwrap();
+        for name in 0..times {
+            std::fs::write(windows.path().join(name.to_string()), "").unwrap();
+        }
+        let words = format!(
+            "run --json - --adapter nezha --time-scale 0.4 --only exec/concurrent --env WINDOWS={}",
+            windows.path().display()
+        );
+        finish(&mut against_flawed(&words, "--way limit-code --way limits-by-window"))
+    };
+    assert_eq!(stalled(2).exits(0).ids_with(&["pass"]), ["exec/concurrent"]);
+    stalled(3).exits(2).says("a rate limit held a message back");
+}
+
+#[test]
 fn a_command_that_ran_is_not_sent_again() {
     finish(&mut against_flawed(RUN, "--way limit-code --way limits-after-running"))
         .exits(2)
