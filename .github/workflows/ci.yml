@@ -24,7 +24,7 @@ jobs:
       # Other people's servers and hosts run in namespaces of their own.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
-      - run: bash .ci/run packages more_hosts more_servers
+      - run: bash .ci/run packages macos more_hosts more_servers
 
   action:
     runs-on: ubuntu-latest
