@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
 
-readonly SECTIONS=(targets spawn versus gateway soak mutants build)
+readonly SECTIONS=(targets spawn versus gateway speed soak mutants build)
 readonly PAGE=docs/figures.md
 
 work=$(mktemp -d)
@@ -29,6 +29,10 @@ versus() {
 
 gateway() {
   cargo bench --bench gateway
+}
+
+speed() {
+  scripts/speed.sh
 }
 
 soak() {
