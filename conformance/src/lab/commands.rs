@@ -3,7 +3,7 @@
 use shellproof_probe::{LEADER, Step, Stream, resting};
 
 use super::{Attempt, Call, Lab, Ran, Running, Sent, wording};
-use crate::contract::{Checked, require, timing};
+use crate::contract::{Checked, require, timing, undecided};
 use crate::driver::Order;
 
 pub const ONE_AT_A_TIME: &str =
@@ -12,7 +12,9 @@ pub const ONE_AT_A_TIME: &str =
 impl Lab<'_> {
     pub fn send(&mut self, call: Call) -> Checked<Sent> {
         let script = self.script(&call.steps)?;
-        self.server()?.client().expect_output(&format!("{:?}", call.steps));
+        // As JSON, since `Debug` takes seconds over megabytes of emoji.
+        let steps = serde_json::to_string(&call.steps).map_err(undecided)?;
+        self.server()?.client().expect_output(&steps);
         let resting = resting(LEADER, &call.steps);
         let order = Order {
             route: self.route,
