@@ -24,6 +24,8 @@ pub struct Mapping {
     pub handle: Option<Handle>,
     /// In place of `handle`: one that the server gave, and then called unknown.
     pub disowned_handle: Option<Handle>,
+    /// Arguments that seem to ask for a job, and brought none.
+    pub fruitless_requests: Vec<Map<String, Value>>,
     pub session: Option<Session>,
     pub terminal: Option<Terminal>,
     pub limits: Limits,

@@ -137,7 +137,9 @@ impl Need {
                 ("(clearing up)", "The same, and the row runs also where no tool closes a session.")
             }
             Self::Handle => ("handle", "A tool that can hand back a running job."),
-            Self::NamedJob => ("named job", "A reply that names a running job, readable or not."),
+            Self::NamedJob => {
+                ("named job", "An argument that asks for a job, or a reply that names one.")
+            }
             Self::List => ("list", "A call that lists the jobs."),
             Self::Wait => ("wait", "A call that waits for a job."),
             Self::Stop => ("stop", "A way to stop a job."),

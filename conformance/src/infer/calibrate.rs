@@ -164,6 +164,7 @@ fn from_declarations(candidate: &Candidate) -> anyhow::Result<Mapping> {
         setup: given.setup.clone(),
         handle: given.handle.clone(),
         disowned_handle: None,
+        fruitless_requests: Vec::new(),
         session: given.session.clone(),
         terminal: given.terminal,
         limits: given.limits.clone(),

@@ -203,6 +203,7 @@ fn why_unmet(need: Need, target: &Target, tool: &Mapping) -> Option<String> {
         Need::NamedJob | Need::Handle if tool.disowned_handle.is_some() => {
             unless(need == Need::NamedJob, "its jobs cannot be read; see job/readable")
         }
+        Need::NamedJob if !tool.fruitless_requests.is_empty() => None,
         Need::Handle | Need::NamedJob => {
             unless(tool.handle.is_some(), "the tool hands back no jobs")
         }

@@ -38,6 +38,13 @@ fn conforms(style: &str) {
 }
 
 #[test]
+fn a_server_may_refuse_a_request_for_a_job() {
+    let server = "--style job --way refuses-short-waits";
+    let ran = finish(&mut against_flawed("run --json - --only job/readable", server)).exits(0);
+    assert_eq!(ran.ids_with(&["pass"]), ["job/readable"]);
+}
+
+#[test]
 fn init_prints_the_traits_and_the_adapter_gives_the_same_verdict() {
     for (style, flaw, row) in [
         ("job", "read-splits-characters", "job/output-whole"),

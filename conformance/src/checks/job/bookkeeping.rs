@@ -1,5 +1,7 @@
 //! The server keeps track of a job while it runs, and lets go of it afterwards.
 
+use serde_json::Map;
+
 use crate::checks::prelude::*;
 use crate::checks::reaping::upkeep::Descriptors;
 
@@ -10,15 +12,21 @@ const READABLE: Row = Row {
     level: Must,
     tags: &[Since(2)],
     needs: &[Need::NamedJob],
-    requirement: "The handle that a reply gives for a running job is known to the tool that reads \
-                  jobs.",
+    requirement: "Asking for a job does not break the call, and the handle that a reply gives is \
+                  known to the tool that reads jobs.",
     why: "Otherwise the command runs on where nobody can see or stop it.",
-    fix: "Put the job in your table before you reply, under the id that you give.",
+    fix: "Put the job in your table before you reply, and reply with the id that it has there.",
     check: readable,
 };
 
 fn readable(lab: &mut Lab) -> Checked {
+    let requests = lab.tool().fruitless_requests.clone();
+    let answers = requests.iter().map(|request| answer_to_a_request(lab, request));
+    let answers = answers.collect::<Checked<Vec<_>>>()?;
     let was_disowned = lab.adopt_disowned_handle();
+    if lab.tool().handle.is_none() {
+        return skip(format!("the tool hands back no jobs: {}", answers.join("; ")));
+    }
     // Some servers hold back the last few bytes, in case they begin an end mark.
     let padded = Stdout(format!("----{OUT}\n{}\n", "-".repeat(160)));
     let job = lab.start_job(Call::new([Hold, padded, Hold]))?;
@@ -35,6 +43,31 @@ fn readable(lab: &mut Lab) -> Checked {
         return Err(undecided("the server once called its own handle unknown, but not again"));
     }
     job.let_end()
+}
+
+/// A refusal is the server's right. Its death is not, nor a JSON-RPC error for a command that it
+/// has started. Without this, broken jobs would pass for no jobs.
+fn answer_to_a_request(lab: &mut Lab, request: &Map<String, Value>) -> Checked<String> {
+    let shown = json!(request);
+    let sent = lab.send(Call::new([Hold]).with_arguments(request))?;
+    let answer = match sent.reply_until(sent.sent_at() + timing::promptly()) {
+        None => "no early reply".to_owned(),
+        Some(reply) => {
+            let outcome = reply.outcome()?;
+            let has_broken = outcome.parts.is_rpc_error
+                && !outcome.timed_out
+                && lab.bell().holds_within(timing::moment(), || sent.leader().is_some());
+            require(
+                !has_broken,
+                format!("a handle to the command that {shown} started"),
+                &outcome,
+            )?;
+            outcome.to_string()
+        }
+    };
+    lab.end_all_probes();
+    lab.dismiss_server();
+    Ok(format!("{shown} brings {answer}"))
 }
 
 const LISTED: Row = Row {

@@ -36,11 +36,14 @@ impl Study<'_, '_> {
         let padded = |marker| Step::Stdout(format!("----{marker}\n{}\n", "-".repeat(160)));
         let steps = [Step::Hold, padded(FIRST), Step::Hold, padded(OUT), Step::Hold];
         for Way { arguments, limit } in ways(mapping) {
-            let Some(mut trial) = self.try_to_start(steps.clone(), &arguments, limit)? else {
-                continue;
-            };
             let is_by_timeout =
                 mapping.arguments.timeout.iter().any(|it| arguments.contains_key(it));
+            let trial = self.try_to_start(steps.clone(), &arguments, limit)?;
+            let has_failed = trial.as_ref().is_none_or(|trial| trial.first.is_rpc_error);
+            if has_failed && !is_by_timeout && !arguments.is_empty() {
+                mapping.fruitless_requests.push(arguments.clone());
+            }
+            let Some(mut trial) = trial else { continue };
             let read = match trial.running.advance() {
                 Ok(()) => self.find_the_reader(&mut trial, mapping)?,
                 Err(_) => None,
