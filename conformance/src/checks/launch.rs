@@ -64,5 +64,5 @@ fn odd_launch(lab: &mut Lab) -> Checked {
     if let Err(stop) = lab.server() {
         return Err(Basis::Silence.breach("the server opens with Latin-1 in a variable", stop));
     }
-    lab.carries_on("a launch with Latin-1 in a variable")
+    lab.still_works("a launch with Latin-1 in a variable")
 }

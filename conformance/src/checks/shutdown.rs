@@ -160,7 +160,7 @@ fn guardian_replaced(lab: &mut Lab) -> Checked {
     helpers.iter().for_each(|helper| helper.signal(SIGKILL));
     poll(timing::promptly(), || !helpers.iter().any(Process::is_alive));
     pause(timing::moment());
-    if let Err(stop) = lab.carries_on("the end of its helpers") {
+    if let Err(stop) = lab.still_works("the end of its helpers") {
         return skip(format!("it needs its helpers for more than that: {stop}"));
     }
     let reaped = reaps_when_killed(lab, &server);

@@ -32,6 +32,8 @@ durations! {
     patience = 15_000;
     /// From launch to the end of the handshake.
     startup = 30_000;
+    /// How long a server that has met a fatal error may go on answering, while it flushes its logs.
+    winding_down = 1_500;
     /// Long enough for a server to act on something, where no event would show it.
     moment = 300;
     /// Between the writes of a command that never stops writing.

@@ -77,8 +77,16 @@ impl Lab<'_> {
         self.attempt(call)?.taken_for_granted()
     }
 
-    /// Requires that the server still lists its tools and runs a command.
+    /// Requires that the server still works when it has had the time to wind down.
     pub fn carries_on(&mut self, after: &str) -> Checked {
+        let server = self.server()?;
+        let bell = &server.client().inbox.bell;
+        bell.holds_within(timing::winding_down(), || server.exit().is_some());
+        self.still_works(after)
+    }
+
+    /// Requires that the server lists its tools and runs a command.
+    pub fn still_works(&mut self, after: &str) -> Checked {
         const OUTPUT: &str = super::replay::CARRIES_ON;
         let listed = self.server()?.tools();
         let ran = listed

@@ -14,6 +14,7 @@ pub struct Spare<'a> {
     lab: Lab<'a>,
     tool: &'a Mapping,
     launch: LaunchKey,
+    last_check: &'a str,
 }
 
 /// Whether the launch sets a short timeout, and which cap.
@@ -73,7 +74,8 @@ impl<'a> Runner<'a> {
     pub(super) fn hand_on(&self, lab: Lab<'a>, task: Task<'a>) -> Option<Spare<'a>> {
         let keeps_its_client = !task.check.needs.contains(&Need::Http);
         let lab = (self.shares_servers && keeps_its_client).then(|| lab.hand_on())??;
-        Some(Spare { launch: task.launch_key(lab.target()), lab, tool: task.tool })
+        let launch = task.launch_key(lab.target());
+        Some(Spare { lab, tool: task.tool, launch, last_check: &task.check.id })
     }
 
     pub(super) fn try_sharing(
@@ -82,6 +84,7 @@ impl<'a> Runner<'a> {
         task: Task<'a>,
         spare: &mut Option<Spare<'a>>,
     ) -> Trial {
+        let last_check = spare.as_ref().map_or("", |spare| spare.last_check);
         let mut first = self.try_by(route, task, spare);
         let is_in_doubt = match &first.result {
             _ if !first.evidence.is_shared => false,
@@ -101,7 +104,7 @@ impl<'a> Runner<'a> {
         let mut fresh = self.try_by(route, task, spare);
         fresh.took += first.took;
         if let (Err(breach @ Stop::Breach(_)), Ok(())) = (&first.result, &fresh.result) {
-            fresh.add_note(&only_when_shared(breach));
+            fresh.add_note(&format!("{} (just after {last_check})", only_when_shared(breach)));
         }
         fresh
     }

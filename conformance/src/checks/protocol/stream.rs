@@ -49,7 +49,7 @@ fn socket_stdio(lab: &mut Lab) -> Checked {
     if let Err(stop) = lab.server() {
         return Err(Basis::Silence.breach("the server opens on sockets", stop));
     }
-    lab.carries_on("opening on sockets")
+    lab.still_works("opening on sockets")
 }
 
 pub const NO_LATE_PROGRESS: Row = Row {

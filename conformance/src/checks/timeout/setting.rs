@@ -66,15 +66,15 @@ fn out_of_range(lab: &mut Lab) -> Checked {
     let what = format!("a timeout of {negative}");
     lab.attempt(Call::new([]).raw(&field, Some(negative)))
         .map_err(|stop| stop.expecting(format!("a reply to {what}")))?;
-    lab.carries_on(&what)?;
+    lab.still_works(&what)?;
     let overflowing = OVERFLOWING_SECONDS.map(|it| Some(unit?.express(Duration::from_secs(it))));
     for value in overflowing.into_iter().flatten().chain(beyond_integers) {
         let what = format!("a timeout of {value}");
         let expected = format!("{what} is refused or honoured");
         is_refused_or_honoured(lab, Call::new([Hold]).raw(&field, Some(value)), &expected)?;
-        lab.carries_on(&what)?;
+        lab.still_works(&what)?;
     }
-    Ok(())
+    lab.carries_on("timeouts that are out of range")
 }
 
 /// Just past 2^31 and 2^32 milliseconds, and past 2^63 and 2^64 nanoseconds. Where they wrap
