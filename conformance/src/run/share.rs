@@ -72,8 +72,8 @@ impl<'a> Runner<'a> {
 
     /// After a pass.
     pub(super) fn hand_on(&self, lab: Lab<'a>, task: Task<'a>) -> Option<Spare<'a>> {
-        let keeps_its_client = !task.check.needs.contains(&Need::Http);
-        let lab = (self.shares_servers && keeps_its_client).then(|| lab.hand_on())??;
+        // A check with a server of its own may have told it to end, which can take a while.
+        let lab = (self.shares_servers && task.can_share()).then(|| lab.hand_on())??;
         let launch = task.launch_key(lab.target());
         Some(Spare { lab, tool: task.tool, launch, last_check: &task.check.id })
     }

@@ -41,6 +41,17 @@ fn damage_by_one_check_is_not_blamed_on_the_next() {
 }
 
 #[test]
+fn a_server_that_was_told_to_end_is_not_handed_on() {
+    let words = "run --jobs 1 --json - --only shutdown/eof-reaps --only confinement/directory-used";
+    // The wrapper outlasts the server, as one that tidies up does.
+    let wrapper = ["--", "sh", "-c", r#""$0"; exec sleep 60 >&-"#];
+    let ran =
+        finish(shellproof().args(words.split(' ')).args(wrapper).arg(flawed_server())).exits(0);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 2, "{}", ran.stderr);
+    assert!(ran.rows().iter().all(|row| row["note"].is_null()), "{}", ran.stdout);
+}
+
+#[test]
 fn fail_fast_ends_the_run_at_the_first_failure() {
     let failures = |option| {
         let words = format!("run {option} {ROWS}");
