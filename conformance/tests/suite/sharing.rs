@@ -41,14 +41,14 @@ fn damage_by_one_check_is_not_blamed_on_the_next() {
 }
 
 #[test]
-fn a_server_that_was_told_to_end_is_not_handed_on() {
-    let words = "run --jobs 1 --json - --only shutdown/eof-reaps --only confinement/directory-used";
-    // The wrapper outlasts the server, as one that tidies up does.
-    let wrapper = ["--", "sh", "-c", r#""$0"; exec sleep 60 >&-"#];
-    let ran =
-        finish(shellproof().args(words.split(' ')).args(wrapper).arg(flawed_server())).exits(0);
-    assert_eq!(ran.ids_with(&["pass"]).len(), 2, "{}", ran.stderr);
-    assert!(ran.rows().iter().all(|row| row["note"].is_null()), "{}", ran.stdout);
+fn a_server_that_a_check_had_to_itself_is_not_handed_on() {
+    let launches = |option| {
+        let rows = "--only confinement/inherits-basics --only snapshot/success";
+        let (ran, count) = count_launches(&format!("run --jobs 1 --json - {option} {rows}"), "");
+        assert_eq!(ran.exits(0).ids_with(&["pass"]).len(), 2);
+        count
+    };
+    assert_eq!(launches(""), launches("--fresh"));
 }
 
 #[test]
