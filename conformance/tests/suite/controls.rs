@@ -73,7 +73,7 @@ fn the_reference_passes_every_row_through_both_tools() {
 fn a_row_leaves_other_faults_to_other_rows() {
     for (flaw, rows) in [
         ("exit-code-is-boolean", "reaping/held-pipe"),
-        ("skips-last-read", "reaping/held-pipe exec/stream-paths exec/keeps-indent"),
+        ("swaps-streams", "reaping/held-pipe exec/stream-paths exec/keeps-indent"),
         ("slow-to-reply", "detach/survives-return detach/survives-timeout"),
         ("missing-directory-falls-back", "confinement/refusal-names-cause"),
         ("ignores-cancel", "cancel/spares-detached"),
