@@ -33,7 +33,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" download
     - id: cache
       if: steps.download.outputs.cache-key
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/shellproof
         key: ${{ steps.download.outputs.cache-key }}
@@ -43,7 +43,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/scripts/action.sh" build
     # Before the run, so that the build is kept when the run fails too.
     - if: steps.build.outcome == 'success'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/shellproof
         key: ${{ steps.download.outputs.cache-key }}

@@ -2,22 +2,13 @@
 # Lints and type-checks the example servers, then holds each to the contract. Every MUST row has to
 # pass or not apply. Needs Node 20.19 and Python 3.11.
 #
-# usage: .ci/examples.sh [node|python]...    (default: both)
+# usage: .ci/examples.sh [node|python|go]...    (default: node python)
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
 readonly EXAMPLES=$PWD/reference/examples
-
-# enter LANGUAGE PINS: a copy of the example, in a folder that a changed pin makes afresh.
-enter() {
-  local work
-  work=$TOOLS/example-$1-$(cksum <"$EXAMPLES/$1/$2" | cut -d' ' -f1)
-  mkdir -p "$work"
-  cp "$EXAMPLES/$1"/*.* "$work"
-  cd "$work"
-}
 
 conforms() {
   "$BIN/shellproof" run --json report.json -- "$@"
@@ -28,29 +19,33 @@ conforms() {
 }
 
 check_node() (
-  enter node package.json
-  [[ -e installed ]] || npm install --ignore-scripts --no-audit --no-fund --loglevel=error
-  touch installed
-  node_modules/.bin/oxlint --deny-warnings server.ts
+  enter_example node
+  node_modules/.bin/oxlint --deny-warnings first-try.ts server.ts
   node_modules/.bin/tsc
   conforms node built/server.js
 )
 
 check_python() (
-  enter python requirements.txt
-  if [[ ! -e installed ]]; then
-    python3 -m venv venv
-    venv/bin/pip install --quiet --disable-pip-version-check --requirement requirements.txt
-    touch installed
-  fi
+  enter_example python
   venv/bin/ruff check server.py
   venv/bin/ruff format --check server.py
   venv/bin/mypy --strict server.py
   conforms venv/bin/python server.py
 )
 
+check_go() (
+  from_conda_forge go 'go-nocgo=1.26' staticcheck
+  export PATH=$TOOLS/go/bin:$PATH GOTOOLCHAIN=local CGO_ENABLED=0
+  enter_example go
+  [[ -z $(gofmt -l server.go) ]] || fail "server.go is not as gofmt writes it"
+  go build -mod=mod
+  go vet
+  staticcheck
+  conforms ./server
+)
+
 (($#)) || set -- node python
 for language; do
-  [[ -d $EXAMPLES/$language ]] || fail "no example in $language; there are: node python"
+  [[ -d $EXAMPLES/$language ]] || fail "no example in $language; there are: node python go"
   "check_$language"
 done

@@ -2,7 +2,7 @@
 # Runs real hosts against a scripted model, each set up with its snippet from docs/hosts.md, and
 # checks what the model is shown. Needs Linux and Python 3.11.
 #
-# usage: .ci/hosts.sh [codex] [gemini] [opencode]    (default: all)
+# usage: .ci/hosts.sh [claude] [codex] [gemini] [opencode]    (default: all)
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -10,9 +10,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source .ci/hosts/common.sh
 
 declare -rA PACKAGE_OF=(
+  [claude]=@anthropic-ai/claude-code@2.1.358
   [codex]=@openai/codex@0.177.3 [gemini]=@google/gemini-cli@0.72.0 [opencode]=opencode-ai@1.19.5
 )
-declare -rA HEADING_OF=([codex]=Codex [gemini]='Gemini CLI' [opencode]=opencode)
+declare -rA HEADING_OF=([claude]='Claude Code' [codex]=Codex [gemini]='Gemini CLI' [opencode]=opencode)
 
 work=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$work"' EXIT
@@ -43,7 +44,8 @@ install_host() {
   [[ ! -e $2/installed ]] || return 0
   mkdir -p "$2"
   npm install --prefix "$2" --ignore-scripts --no-audit --no-fund --loglevel=error "${PACKAGE_OF[$1]}"
-  # This one install script is needed: it picks the binary that suits the processor.
+  # These install scripts are needed: each picks the binary that suits the processor.
+  [[ $1 != claude ]] || node "$2/node_modules/@anthropic-ai/claude-code/install.cjs"
   [[ $1 != opencode ]] || node "$2/node_modules/opencode-ai/postinstall.mjs"
   touch "$2/installed"
 }
@@ -62,14 +64,16 @@ check_host() {
 
   echo "== $host $version"
   # The network has only loopback, and whatever a failed check leaves ends with the namespace.
+  # Bubblewrap's own /proc is partly masked, and the server's sandbox could mount none in it.
   env -i HOME="$scratch/home" TMPDIR="$scratch/tmp" LANG=C.UTF-8 \
     PATH="$installed/node_modules/.bin:$(realpath "$BIN"):${node%/*}:/usr/bin:/bin" \
-    "$(command -v bwrap)" --ro-bind / / --bind "$scratch" "$scratch" --dev /dev --proc /proc \
-    --unshare-net --unshare-pid --die-with-parent --chdir "$scratch/project" \
+    unshare --map-current-user --pid --kill-child --mount-proc \
+    "$(command -v bwrap)" --ro-bind / / --bind "$scratch" "$scratch" --dev /dev --bind /proc /proc \
+    --unshare-net --die-with-parent --chdir "$scratch/project" \
     "$python" -B "$PWD/.ci/hosts/check.py" "$host" "$scratch/snippet"
 }
 
-(($#)) || set -- codex gemini opencode
+(($#)) || set -- claude codex gemini opencode
 for host; do
   [[ -v PACKAGE_OF[$host] ]] || fail "no host $host; there are: ${!PACKAGE_OF[*]}"
 done

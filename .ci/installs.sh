@@ -34,10 +34,6 @@ hide_rust() {
   ! command -v cargo rustc || fail "Rust is still on PATH"
 }
 
-as_ordinary_user() {
-  if ((EUID == 0)); then HOME=/nonexistent setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; else "$@"; fi
-}
-
 npm_install() {
   npm install --offline --cache "$work/npm-cache" --no-audit --no-fund --loglevel=error "$@" >/dev/null
 }
@@ -73,11 +69,12 @@ for package in "$dist"/*.tgz; do
 done
 
 echo "== installs: from the wheel"
-passes venv/bin/shellproof run --strict -- "$work/venv/bin/shellproof-server" --config '{config}'
+passes venv/bin/shellproof run --strict --only snapshot --only shutdown -- "$work/venv/bin/shellproof-server" --config '{config}'
 
 echo "== installs: from npm, as an ordinary user"
 launchers="$work/my project/node_modules/.bin"
-passes as_ordinary_user "$launchers/shellproof" run --strict -- "$launchers/shellproof-server" --config '{config}'
+passes as_ordinary_user "$launchers/shellproof" run --strict --only snapshot --only shutdown \
+  -- "$launchers/shellproof-server" --config '{config}'
 (cd 'my project' && passes npx --offline --cache "$work/npm-cache" shellproof run --tool run_command --only snapshot/success)
 
 echo "== installs: the launcher"

@@ -21,7 +21,8 @@ works() {
 }
 
 rm -rf "$CARGO_TARGET_DIR/package"
-libraries=(shellproof-common shellproof-probe shellproof-stopwatch)
+of_the_server=(shellproof-{common,config,go-config,sandbox,transport,windows})
+libraries=("${of_the_server[@]}" shellproof-probe shellproof-stopwatch)
 cargo package --quiet --locked --no-verify --allow-dirty "${libraries[@]/#/--package=}" \
   --package shellproof-server --package shellproof
 for crate in "$CARGO_TARGET_DIR"/package/*.crate; do tar -xmzf "$crate" -C "$work"; done
@@ -34,7 +35,7 @@ install() {
   done
   cargo install --quiet --debug --locked --root "$work/packaged" --path "$work/$1"-[0-9]* "${patches[@]}"
 }
-install shellproof-server shellproof-common
+install shellproof-server "${of_the_server[@]}"
 install shellproof shellproof-server "${libraries[@]}"
 works "$work/packaged"
 

@@ -8,6 +8,10 @@ set -eo pipefail
 
 source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 prefix=$RUNNER_TEMP/shellproof
+system=linux ending=
+case $OSTYPE in msys* | cygwin*) system=windows ending=.exe ;; esac
+# The repository's symlinks. On Windows each may be a file that holds its target's path.
+links=(conformance/{adapters,snapshots,excerpts/{node.ts,python.py,rust}})
 
 fail() {
   echo "::error title=shellproof::$*" >&2
@@ -26,6 +30,7 @@ fingerprint() (
   cd "$source_folder"
   find Cargo.toml Cargo.lock conformance reference fixtures \
     \( -name node_modules -o -name __pycache__ \) -prune -o -type f -exec "${sha256[@]}" {} + |
+    sed 's/^\([0-9a-f]*\) \*/\1  /' | grep -vE "  ($(IFS='|' && echo "${links[*]}"))(/|$)" |
     LC_ALL=C sort | digest
 )
 
@@ -33,6 +38,8 @@ c_library() {
   local name
   if [[ $OSTYPE == darwin* ]]; then
     name="macos $(sw_vers -productVersion)"
+  elif [[ $system == windows ]]; then
+    name=windows
   elif ! name=$(getconf GNU_LIBC_VERSION 2>/dev/null); then
     # musl's ldd prints its version and fails.
     name="musl $({ ldd 2>&1 || true; } | sed -n 's/^Version //p')"
@@ -62,12 +69,12 @@ download() {
   source=$(fingerprint)
   version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$source_folder/Cargo.toml")
   release=$GITHUB_SERVER_URL/$SHELLPROOF_REPOSITORY/releases/download/v$version
-  name=shellproof-$version-linux-$(uname -m)
+  name=shellproof-$version-$system-$(uname -m)
   work=$(mktemp -d "$RUNNER_TEMP/shellproof-download.XXXXXX")
   trap 'rm -rf "$work"' EXIT
 
   [[ -n $SHELLPROOF_REPOSITORY ]] || none_because "the action runs from a local folder"
-  [[ $library == glibc-* ]] || none_because "the C library is $library"
+  [[ $library == glibc-* || $library == windows ]] || none_because "the C library is $library"
   get "$release/SOURCE" "$work/SOURCE" || none_because "v$version is not released"
   [[ $(<"$work/SOURCE") == "$source" ]] || none_because "this ref's source is not that of v$version"
   get "$release/SHA256SUMS" "$work/SHA256SUMS" || fail "v$version has no SHA256SUMS"
@@ -76,16 +83,28 @@ download() {
   get "$release/$name.tar.gz" "$work/archive" || fail "v$version lists $name.tar.gz, but it is missing"
   [[ $(digest <"$work/archive") == "$expected" ]] || fail "$name.tar.gz does not match its checksum"
 
-  tar -xzf "$work/archive" -C "$work"
+  # To tar, a drive's letter would name a host.
+  (cd "$work" && tar -xzf archive)
   mkdir -p "$prefix/bin"
-  mv "$work/$name/shellproof" "$prefix/bin"
+  mv "$work/$name/shellproof$ending" "$prefix/bin"
   echo "Installed $release/$name.tar.gz"
+}
+
+mend_links() {
+  local link target
+  for link in "${links[@]}"; do
+    [[ -f $link && ! -L $link && $(head -c 3 "$link") == ../ ]] || continue
+    target=${link%/*}/$(<"$link")
+    rm "$link"
+    cp -R "$target" "$link"
+  done
 }
 
 build() {
   command -v cargo >/dev/null ||
     fail "shellproof must be built from source here; install Rust in an earlier step, or use a release's tag"
   cd "$source_folder"
+  [[ $system != windows ]] || mend_links
   cargo install --locked --force --path conformance --root "$prefix" --target-dir "$RUNNER_TEMP/shellproof-build"
 }
 
@@ -96,7 +115,7 @@ run() {
   eval "options=($SHELLPROOF_OPTIONS)"
   eval "server=($SHELLPROOF_SERVER)"
   if [[ -n $SHELLPROOF_EXPECTED ]]; then options+=(--expected-failures "$SHELLPROOF_EXPECTED"); fi
-  "$prefix/bin/shellproof" run --json "$reports/report.json" --junit "$reports/junit.xml" \
+  "$prefix/bin/shellproof$ending" run --json "$reports/report.json" --junit "$reports/junit.xml" \
     --markdown "$reports/summary.md" "${options[@]}" -- "${server[@]}" || status=$?
   if [[ -e $reports/summary.md ]]; then cat "$reports/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
   exit "$status"

@@ -16,6 +16,10 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+as_ordinary_user() {
+  if ((EUID == 0)); then HOME=/nonexistent setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; else "$@"; fi
+}
+
 # The oldest glibc on which release binaries run.
 OLDEST_GLIBC=2.17
 

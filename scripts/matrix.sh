@@ -31,7 +31,7 @@ done
 # Checks by server
 
 The reference and eleven published servers, each run with its launch settings and no adapter.
-Only ssh-mcp is given `--tool`.
+Only ssh-mcp and bash-command-mcp are given `--tool`.
 In [matrix.html](matrix.html) a cell opens its evidence. `scripts/matrix.sh` remakes both pages;
 the launch settings are in `scripts/servers.sh`, and the cause of each breach is in
 `fixtures/expected/`.

@@ -20,8 +20,8 @@ check() {
 # each survivor would take a day. That can only lower the score.
 check run_command snapshot/success snapshot/timeout-with-output snapshot/cut-stdout
 case $(grep --recursive --files-with-matches 'changed by cargo-mutants' reference/server/src) in
-  */before.rs) check exec restart healthcheck ;;
-  */root.rs) check exec confinement ;;
+  */before.rs | */before/*) check exec restart healthcheck history/services ;;
+  */root.rs | */directory.rs) check exec confinement ;;
   */program.rs) check exec exec/path-search exec/failed-start exec/missing-program ;;
   */capture.rs | */output.rs | */search.rs)
     check run_command job/wait-for-text job/output-whole truncation/uses-cap truncation/gap-marked \
@@ -35,11 +35,15 @@ case $(grep --recursive --files-with-matches 'changed by cargo-mutants' referenc
     check exec exec/trailing-output exec/backlog exec/no-deadlock exec/closed-pipes 'reaping/no-*' \
       reaping/held-pipe detach/does-not-pin detach/may-keep-writing truncation/bounded restart/may-write
     ;;
-  */job/*) check run_command job exec/duration timeout/reported ;;
+  */job/*) check run_command job exec/duration timeout/reported history/jobs-own history/capacity-returns ;;
+  */estate.rs | */guardian.rs | */slot.rs | */ward.rs)
+    check exec shutdown detach/survives-server 'restart/ends-*' restart/no-leftovers history/capacity-returns
+    ;;
   *)
     check exec reaping shutdown timeout/term-first timeout/punctual timeout/stopped exec/concurrent \
       exec/signal-death exec/default-signals 'exec/no-*-descriptors' exec/failed-start \
       detach/survives-server
+    check run_command 'job/stop-*' exec/shell-syntax reaping/on-return reaping/held-pipe history/capacity-returns
     check exec detach/last-statement
     ;;
 esac

@@ -47,8 +47,8 @@ def main(outcomes: Path, survivors: Path) -> None:
     for kind, meaning in KINDS.items():
         print(f"| survive: {meaning} | {counts[kind]} |")
     score = len(caught) / max(visible, 1)
-    verdict = "met" if score >= 0.95 else "**missed**"
-    print(f"\nCaught, of those that a client can see: {score:.1%} (at least 95%: {verdict}).")
+    verdict = "met" if score >= 0.97 else "**missed**"
+    print(f"\nCaught, of those that a client can see: {score:.1%} (at least 97%: {verdict}).")
     print(f"Of those that are wrong: {len(caught) / max(wrong, 1):.1%}.")
 
 

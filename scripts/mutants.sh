@@ -24,11 +24,12 @@ export PREBUILT
 PREBUILT=$(realpath "$reports")/target
 CARGO_INCREMENTAL=1 cargo build --locked --package shellproof-server --target-dir "$PREBUILT"
 
-# Saved output is no part of the contract, and the other two files are compiled only for macOS.
+# Saved output, with its files.rs, is no part of the contract. The rest is not compiled for Linux.
 REAL_CARGO=$(command -v cargo) CARGO=$PWD/scripts/mutants-cargo.sh \
   "$program" mutants --package shellproof-server --output "$reports" --jobs "${JOBS:-5}" \
   --baseline skip --timeout 900 --gitignore true --no-shuffle \
-  --file "$SOURCE/job/**" --file "$SOURCE/process/**" --file "$SOURCE/before.rs" \
-  --exclude "$SOURCE/job/saved/**" --exclude posix.rs --exclude posix_spawn.rs "$@" >&2 || (($? == 2))
+  --file "$SOURCE/job/**" --file "$SOURCE/process/**" --file "$SOURCE/before.rs" --file "$SOURCE/before/**" \
+  --exclude "$SOURCE/job/saved/**" --exclude files.rs --exclude posix.rs --exclude posix_spawn.rs \
+  --exclude "$SOURCE/process/os/windows/**" "$@" >&2 || (($? == 2))
 
 python3 scripts/mutants-score.py "$reports/mutants.out" "$SURVIVORS"

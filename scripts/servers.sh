@@ -4,7 +4,7 @@
 
 # shellcheck disable=SC2034 # For the scripts that source this.
 readonly REAL_SERVERS=(mcp-shell-server cli-mcp-server mcp-server-commands bash-command-mcp)
-# With jobs, sessions or terminals. .ci/run checks the first three unless it is asked for more.
+# With jobs, sessions or terminals.
 # shellcheck disable=SC2034
 readonly SHAPED_SERVERS=(
   mcp-yieldshell execkit-mcp shell-mcp-server
@@ -63,6 +63,23 @@ install_servers() {
   done
 }
 
+# enter_example LANGUAGE: goes to an installed copy of it, which a changed pin makes afresh.
+enter_example() {
+  local source=$PWD/reference/examples/$1 work
+  local -A pins=([python]=requirements.txt [node]=package.json [go]=go.mod)
+  work=$TOOLS/example-$1-$(cksum <"$source/${pins[$1]}" | cut -d' ' -f1)
+  mkdir -p "$work"
+  cp "$source"/*.* "$work"
+  cd "$work" || return
+  if [[ ! -e installed && $1 == python ]]; then
+    python3 -m venv venv
+    venv/bin/pip install --quiet --disable-pip-version-check --requirement requirements.txt
+  elif [[ ! -e installed && $1 == node ]]; then
+    npm install --ignore-scripts --no-audit --no-fund --loglevel=error
+  fi
+  touch installed
+}
+
 # against SERVER SUBCOMMAND [OPTION...]: launch settings only, and an adapter only for a supervisor.
 # A published server gets a fresh HOME, an empty environment, and a network with only loopback. It
 # is named without its path, so that reports hold none of this machine's.
@@ -81,7 +98,7 @@ against() (
       settings=(--env 'ALLOWED_DIR={dir}' --env ALLOWED_COMMANDS=all --env ALLOWED_FLAGS=all
         --env 'COMMAND_TIMEOUT={timeout}')
       ;;
-    bash-command-mcp) settings=(--env OTEL_ENABLED=false) ;;
+    bash-command-mcp) settings=(--env OTEL_ENABLED=false --tool run) ;;
     mcp-background-job) settings=(--env FASTMCP_CHECK_FOR_UPDATES=off) ;;
     shell-mcp-server)
       settings=(--env 'COMMAND_TIMEOUT={timeout}')
@@ -110,6 +127,7 @@ against() (
       ;;
   esac
   env -i HOME="$home" LANG=C.UTF-8 ${GITHUB_ACTIONS:+GITHUB_ACTIONS="$GITHUB_ACTIONS"} \
+    ${FAR_TMP:+FAR_TMP="$FAR_TMP"} \
     PATH="$(home_of "$name")/bin:$(home_of "$name")/node_modules/.bin:$node:/usr/bin:/bin" \
     "$(command -v bwrap)" --dev-bind / / --proc /proc --unshare-net --unshare-pid --die-with-parent \
     "${sandbox[@]}" "${wrapper[@]}" "$BIN/shellproof" "${@:2}" "${settings[@]}" -- "${command[@]}"

@@ -41,7 +41,7 @@ row() {
       $what,
       length,
       (map(verdicts - $baseline | length) | add),
-      ([.[].checks[] | select(.verdict == "pass") | .note // empty | select(test("alone|quiet machine|fresh server"))] | length),
+      ([.[].checks[] | select(.verdict == "pass") | .note // empty | select(test("alone|quiet machine|a used server"))] | length),
       (map(.duration_ms / 1000 | round) | "\(min) to \(max)")
     ] | "| \(join(" | ")) |"' "${@:2}")
   echo "$line"

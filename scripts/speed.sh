@@ -1,23 +1,25 @@
 #!/usr/bin/env bash
-# Times default runs beside those of the first release, and counts launches. It prints the tables in
-# docs/figures.md. The first run builds that release, from git's history.
+# Times default runs beside those of another commit, and counts launches. It prints the table in
+# docs/figures.md. The first run builds that commit, from git's history.
+#
+# usage: scripts/speed.sh [COMMIT]    (default: the last release)
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
 
-readonly FIRST=d3adb9a MOST_LAUNCHES=40
-readonly FIRST_TREE=$TOOLS/shellproof-$FIRST
-declare -rA LEAST_GAIN=([mcp-shell-server]=2.5 [cli-mcp-server]=2.5)
+readonly OTHER=${1:-5770c19} MOST_LAUNCHES=40
+readonly OTHER_TREE=$TOOLS/shellproof-$OTHER
+declare -rA LEAST_GAIN=([shellproof-server]=3)
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-build_first() {
-  mkdir -p "$FIRST_TREE"
-  git archive "$FIRST" | tar --extract --directory "$FIRST_TREE"
-  (cd "$FIRST_TREE" && cargo build --release --locked --package shellproof --target-dir target)
+build_other() {
+  mkdir -p "$OTHER_TREE"
+  git archive "$OTHER" | tar --extract --directory "$OTHER_TREE"
+  (cd "$OTHER_TREE" && cargo build --release --locked --package shellproof --package shellproof-server --target-dir target)
 }
 
 # run SERVER REPORT: a breach is a result like any other here.
@@ -27,31 +29,33 @@ run() {
 
 # row SERVER
 row() {
-  BIN=$FIRST_TREE/target/release run "$1" "$work/first.json"
+  BIN=$OTHER_TREE/target/release run "$1" "$work/other.json"
   run "$1" "$work/now.json"
-  jq --slurp --raw-output --arg name "$1" --argjson least "${LEAST_GAIN[$1]:-1}" '
+  jq --slurp --raw-output --arg name "$1" --argjson least "${LEAST_GAIN[$1]:-2}" '
     def shown: "\(.duration_ms / 1000 | round) s for \(.checks | map(select(.verdict != "skip")) | length) rows";
     (.[0].duration_ms / .[1].duration_ms) as $gain |
     [$name, (.[] | shown), ($gain * 100 | floor / 100), "at least \($least)",
       if $gain >= $least then "met" else "**missed**" end] |
-    "| \(join(" | ")) |"' "$work/first.json" "$work/now.json"
+    "| \(join(" | ")) |"' "$work/other.json" "$work/now.json"
 }
 
 launches() {
   local count verdict=met
-  # With no flaw, the flawed server is a sound one that takes no config.
+  # With no flaw, the flawed server is a sound one that takes no config. Launches are saved
+  # only where they take time.
   # shellcheck disable=SC2016
-  "$BIN/shellproof" run -- sh -c 'echo >>"$0"; exec "$1"' "$work/launches" "$BIN/shellproof-flawed" >&2
+  "$BIN/shellproof" run -- sh -c 'echo >>"$0"; sleep 0.2; exec "$1"' \
+    "$work/launches" "$BIN/shellproof-flawed" >&2
   count=$(wc -l <"$work/launches")
   ((count <= MOST_LAUNCHES)) || verdict='**missed**'
-  echo "A sound server with no config is launched $count times (at most $MOST_LAUNCHES: $verdict)."
+  echo "A sound server with no config, which takes 0.2 s to start, is launched $count times (at most $MOST_LAUNCHES: $verdict)."
 }
 
 [[ -x $BIN/shellproof ]] || fail "no $BIN/shellproof; run: cargo build --release --workspace"
-[[ -x $FIRST_TREE/target/release/shellproof ]] || build_first
+[[ -x $OTHER_TREE/target/release/shellproof ]] || build_other
 install_servers "${REAL_SERVERS[@]}"
-echo "| server | \`$FIRST\` | now | times as fast | target | |"
+echo "| server | \`$OTHER\` | now | times as fast | target | |"
 echo "|---|--:|--:|--:|---|---|"
-for name in "${REAL_SERVERS[@]}"; do row "$name"; done
+for name in shellproof-server "${REAL_SERVERS[@]}"; do row "$name"; done
 echo
 launches

@@ -1,4 +1,4 @@
-"""The three model APIs that the hosts speak, as far as a tool call and its result need them."""
+"""The model APIs that the hosts speak, as far as a tool call and its result need them."""
 
 import json
 from typing import Any, Protocol
@@ -95,3 +95,37 @@ class ChatCompletions:
     def _reply(self, delta: Json, reason: str) -> list[Json]:
         choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": reason}
         return [{"choices": [choice]}]
+
+
+class Messages:
+    """Anthropic's Messages API."""
+
+    def tools(self, request: Json) -> list[str]:
+        # The model sees a deferred tool only after it has searched for it.
+        return [tool["name"] for tool in request.get("tools", []) if not tool.get("defer_loading")]
+
+    def result(self, request: Json) -> str:
+        contents = [message["content"] for message in request["messages"]]
+        blocks = [block for content in contents if isinstance(content, list) for block in content]
+        return text_of([block for block in blocks if block["type"] == "tool_result"][-1]["content"])
+
+    def call(self, call_id: str, tool: str, arguments: Json) -> list[Json]:
+        block = {"type": "tool_use", "id": call_id, "name": tool, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+        return self._reply(call_id, block, delta, "tool_use")
+
+    def say(self, text: str) -> list[Json]:
+        delta = {"type": "text_delta", "text": text}
+        return self._reply("said", {"type": "text", "text": ""}, delta, "end_turn")
+
+    def _reply(self, name: str, block: Json, delta: Json, reason: str) -> list[Json]:
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        message = {"id": f"msg_{name}", "role": "assistant", "content": [], "usage": usage}
+        return [
+            {"type": "message_start", "message": {"model": "scripted", **message}},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+            {"type": "message_stop"},
+        ]

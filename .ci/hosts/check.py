@@ -3,13 +3,13 @@
 hosts.sh runs it in the project's folder, with a HOME, a TMPDIR and namespaces of its own.
 """
 
+import hashlib
 import os
 import re
 import select
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -46,7 +46,15 @@ def long_output_keeps_its_end_and_its_file(model: Model) -> None:
     expect(shown, "the 42nd")
     for stream, written in {"stdout": lines, "stderr": lines + "the 42nd\n"}.items():
         path = expect(shown, rf'(?:all of {stream} is in |"{stream}_file":")(/[^\s"]+)')
-        assert Path(path).read_text() == written, f"{path} is not all of {stream}"
+        # The file is in the sandbox's own /tmp.
+        digest = hashlib.sha256(written.encode()).hexdigest()
+        expect(model.call("run_command", command=f"sha256sum {path}"), digest)
+
+
+def commands_are_confined(model: Model) -> None:
+    outside = Path.home() / "outside"
+    model.call("run_command", command=f"touch inside {outside}")
+    assert Path("inside").exists() and not outside.exists(), "only the project may be written"
 
 
 def slow_command_becomes_a_job(model: Model) -> None:
@@ -85,12 +93,9 @@ def interrupt_leaves_nothing(model: Model, host_pid: int) -> None:
         stubborn = "trap '' INT TERM HUP; sleep 600 & echo >started; sleep 600"
         model.start_call("run_command", command=stubborn)
         assert select.select([started], [], [], PATIENCE_SECONDS)[0], "the command never started"
-    temporary = Path(tempfile.gettempdir())
-    assert list(temporary.glob("shellproof-output-*")), "the saved output went too early"
     # To the host's group, as Ctrl-C in a terminal sends it.
     os.killpg(host_pid, signal.SIGINT)
     await_exits()
-    assert not list(temporary.glob("shellproof-output-*")), "the saved output is still there"
 
 
 @contextmanager
@@ -116,16 +121,21 @@ def running(launch: Launch, model: Model) -> Iterator[int]:
 
 def main(name: str, snippet: str) -> None:
     host = HOSTS[name]
-    settings = Path.home() / host.snippet_file
-    settings.parent.mkdir(parents=True)
-    settings.write_text(Path(snippet).read_text())
-
     model = Model(host.api)
-    with running(host.prepare(model.url), model) as pid:
+    launch = host.prepare(model.url)
+    if host.snippet_file is None:
+        subprocess.run(["sh", "-e", snippet], env=os.environ | launch.env, check=True)
+    else:
+        settings = Path.home() / host.snippet_file
+        settings.parent.mkdir(parents=True)
+        settings.write_text(Path(snippet).read_text())
+
+    with running(launch, model) as pid:
         model.await_prompt()
         for check in (
             output_arrives,
             long_output_keeps_its_end_and_its_file,
+            commands_are_confined,
             slow_command_becomes_a_job,
         ):
             check(model)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What hosts.sh and confined.sh share. Source it from the repository's root.
+# Reads the manual for hosts.sh. Source it from the repository's root.
 
 # shellcheck source=scripts/common.sh
 source scripts/common.sh

@@ -1,6 +1,7 @@
 """How to run each host headless, with the scripted model and no telemetry or update check.
 
-A snippet goes unchanged into the file that the manual names. All else is set some other way.
+A snippet goes unchanged into the file that the manual names, or to a shell. All else is set some
+other way.
 """
 
 import json
@@ -8,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from apis import Api, ChatCompletions, GenerateContent, Responses
+from apis import Api, ChatCompletions, GenerateContent, Messages, Responses
 
 PROMPT = "Run the commands."
 KEY = "dummy"
@@ -23,8 +24,19 @@ class Launch:
 @dataclass
 class Host:
     api: Api
-    snippet_file: str
+    snippet_file: str | None
     prepare: Callable[[str], Launch]
+
+
+def claude(url: str) -> Launch:
+    env = {
+        "ANTHROPIC_API_KEY": KEY,
+        "ANTHROPIC_BASE_URL": url,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        # As it is by default with Anthropic's own address.
+        "ENABLE_TOOL_SEARCH": "true",
+    }
+    return Launch(["claude", "--print", PROMPT, "--allowedTools", "mcp__shell"], env)
 
 
 def codex(url: str) -> Launch:
@@ -79,6 +91,7 @@ def opencode(url: str) -> Launch:
 
 
 HOSTS = {
+    "claude": Host(Messages(), None, claude),
     "codex": Host(Responses(), ".codex/config.toml", codex),
     "gemini": Host(GenerateContent(), ".gemini/settings.json", gemini),
     "opencode": Host(ChatCompletions(), ".config/opencode/opencode.json", opencode),

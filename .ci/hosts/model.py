@@ -1,6 +1,7 @@
 """A model on loopback that does what a check tells it to, one tool call at a time."""
 
 import json
+import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from queue import Empty, Queue
@@ -27,6 +28,8 @@ class Model:
                 self.send_header("Content-Type", "text/event-stream")
                 self.end_headers()
                 for event in events:
+                    if "type" in event:
+                        self.wfile.write(f"event: {event['type']}\n".encode())
                     self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
 
             def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
@@ -41,7 +44,7 @@ class Model:
 
     def start_call(self, tool: str, **arguments: object) -> None:
         # Each host puts a prefix of its own before the server's name and the tool's.
-        names = [name for name in self._tools if name.replace(".", "_").endswith(f"shell_{tool}")]
+        names = [name for name in self._tools if re.search(rf"shell[._]+{tool}$", name)]
         assert names, f"the model is not offered {tool}, only {self._tools}"
         self._replies.put(self._api.call(f"call_{next(self._call_ids)}", names[0], arguments))
 

@@ -10,6 +10,15 @@ def platform($crate; $cpu):
   {name: "shellproof-linux-\($cpu)"} + shared($crate)
   + {os: ["linux"], cpu: [$cpu], libc: ["glibc"]};
 
+# Windows cannot run the launcher, so this one names its programs itself.
+def windows($crate):
+  {name: "shellproof-win32-x64"} + shared($crate)
+  + {
+      os: ["win32"],
+      cpu: ["x64"],
+      bin: {"shellproof": "bin/shellproof.exe", "shellproof-server": "bin/shellproof-server.exe"},
+    };
+
 # It names no `os`, so that a project which depends on it still installs everywhere.
 def launcher($crate):
   {name: "shellproof"} + shared($crate)

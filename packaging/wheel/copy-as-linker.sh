@@ -4,4 +4,4 @@
 set -euo pipefail
 
 while [[ $1 != -o ]]; do shift; done
-cp "$PROGRAMS_FOLDER/$CARGO_BIN_NAME" "$2"
+cp "$PROGRAMS_FOLDER/$CARGO_BIN_NAME${PROGRAMS_ENDING-}" "$2"

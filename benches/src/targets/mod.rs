@@ -7,6 +7,7 @@ mod chart;
 mod crowd;
 mod jobs;
 mod report;
+mod services;
 mod system;
 
 use std::path::Path;
@@ -37,6 +38,8 @@ pub fn main(folder: &Path) -> Result<()> {
         ("background", &background),
         ("sweep", &sweep),
         ("launch", &launch),
+        ("sandbox", &|| services::sandbox(folder)),
+        ("services", &|| services::checked(folder)),
         ("memory", &memory),
         ("peaks", &peaks),
     ];
@@ -67,7 +70,7 @@ fn latency(folder: &Path) -> Result<()> {
     let mut server = start()?;
     for (tool, work) in [("exec", Work::exec(&SH_TRUE, 0)), ("run_command", Work::run_command())] {
         let [floor, served] = work.beside_the_floor(&mut server, ROUNDS)?;
-        for (name, percent, limit) in [("median", 50, 1.1), ("p99", 99, 1.5)] {
+        for (name, percent, limit) in [("median", 50, 1.08), ("p99", 99, 1.5)] {
             let [floor, served] = [&floor, &served].map(|times| times.percentile(percent));
             let subject = format!("`sh -c true` through `{tool}`, {name}");
             let figures = milliseconds(served, floor);

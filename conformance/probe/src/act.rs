@@ -2,71 +2,126 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, exit};
+use std::process::{Child, Command, exit};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-use nix::fcntl::{F_GETFL, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SigSet, Signal, kill, raise};
-use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, setpgid, setsid};
-
 use crate::event::{Digest, Event, Facts};
-use crate::link::{ABANDONED, Link};
+use crate::line::Line;
+use crate::link::{self, ABANDONED, Link};
+use crate::os;
+use crate::os::signal::*;
 use crate::script::{LEADER, Script, Step, Stream};
-use crate::{facts, sys};
 
 const BLOCK: usize = 64 << 10;
+/// Given to an orphan's parent.
+const AS_PARENT: &str = "parent";
+/// Given to a child that detaches, with the microseconds that it works first.
+const DETACH_AFTER: &str = "detach-after-";
 
-pub fn main(folder: &Path) -> ! {
-    let facts = facts::gather();
-    let begin = || -> io::Result<()> {
-        let name = std::env::args_os().nth(1).ok_or(io::ErrorKind::InvalidInput)?;
-        let Script { lifetime, steps } =
-            serde_json::from_slice(&std::fs::read(folder.join(&name))?)?;
-        let stage =
-            Stage { folder: folder.into(), script: name.to_string_lossy().into(), lifetime };
-        // Children that have been killed must not linger as zombies of a detached parent.
-        sys::ignore(Signal::SIGCHLD);
-        stage.play(LEADER, Some(facts), &steps)
-    };
-    if let Err(error) = begin() {
-        eprintln!("shellproof-probe: cannot reach the harness in {}: {error}", folder.display());
+pub fn main() -> ! {
+    let argument = |place| std::env::args_os().nth(place).unwrap_or_default();
+    let program = std::env::current_exe().unwrap_or_else(|_| argument(0).into());
+    let part = Part { program, address: argument(1).to_string_lossy().into() };
+    if let Err(error) = part.begin(&argument(2).to_string_lossy()) {
+        eprintln!("shellproof-probe: {error}");
     }
     exit(ABANDONED)
 }
 
-/// What the processes of one script share.
-struct Stage {
-    folder: PathBuf,
-    script: String,
-    lifetime: Duration,
+/// One process's part in a script.
+struct Part {
+    program: PathBuf,
+    /// The script's name, and for a child the place of each step that led to it, as in `s1.2.0`.
+    address: String,
 }
 
-impl Stage {
-    /// Returns only an error.
-    fn play(&self, name: &str, facts: Option<Facts>, steps: &[Step]) -> io::Result<()> {
-        let pid = std::process::id();
-        let hello = Event::Hello { script: self.script.clone(), name: name.into(), pid, facts };
-        let link = Link::open(&self.folder, &hello, self.lifetime)?;
+impl Part {
+    fn folder(&self) -> &Path {
+        self.program.parent().unwrap_or(&self.program)
+    }
+
+    fn script(&self) -> &str {
+        self.address.split('.').next().unwrap_or_default()
+    }
+
+    /// `detail` is what a parent added to the address. Returns only an error.
+    fn begin(&self, detail: &str) -> io::Result<()> {
+        let is_leader = self.address == self.script();
+        let facts = is_leader.then(os::gather_facts);
+        // Children that have been killed must not linger as zombies of a detached parent.
+        os::ignore(SIGCHLD);
+        if !is_leader {
+            self.prepare_child(detail)?;
+        }
+        let (line, Script { lifetime, steps }) = link::dial(self.folder(), self.script())?;
+        let mut origin = &Step::Fork(LEADER.into(), steps);
+        for place in self.address.split('.').skip(1) {
+            let step = match (origin, place.parse::<usize>()) {
+                (Step::Fork(_, steps) | Step::Orphan(_, steps), Ok(place)) => steps.get(place),
+                _ => None,
+            };
+            origin = step.ok_or(io::ErrorKind::InvalidInput)?;
+        }
+        match origin {
+            Step::Fork(name, steps) | Step::Orphan(name, steps) => {
+                self.play(line, name, facts, steps, lifetime)
+            }
+            Step::ForkDetaching(name, _) => self.play(line, name, None, &[Step::Hold], lifetime),
+            _ => self.play(line, &format!("swarm-{detail}"), None, &[Step::Hold], lifetime),
+        }
+    }
+
+    /// What a child does before it has its script, the wait for which would show as a sleep.
+    fn prepare_child(&self, detail: &str) -> io::Result<()> {
+        if detail == AS_PARENT {
+            let Err(error) = self.run_again(&self.address, "", false) else { exit(0) };
+            return Link::complain(self.folder(), self.script(), &error).and(Err(error));
+        }
+        if let Some(Ok(work)) = detail.strip_prefix(DETACH_AFTER).map(str::parse) {
+            let started = Instant::now();
+            while started.elapsed() < Duration::from_micros(work) {}
+            os::leave_session()?;
+        }
+        Ok(())
+    }
+
+    fn play(
+        &self,
+        line: Arc<dyn Line>,
+        name: &str,
+        facts: Option<Facts>,
+        steps: &[Step],
+        lifetime: Duration,
+    ) -> io::Result<()> {
+        let hello = Event::Hello(
+            self.script().into(),
+            name.into(),
+            std::process::id(),
+            facts.map(Box::new),
+        );
+        let link = Link::open(line, &hello, lifetime)?;
         let last_sign_of_life = Instant::now().into();
         let mut actor =
-            Actor { stage: self, link, strict_writes: false, told: 0, last_sign_of_life };
-        if let Err(error) = steps.iter().try_for_each(|step| actor.perform(step)) {
+            Actor { part: self, link, strict_writes: false, told: 0, last_sign_of_life };
+        let perform = |(place, step)| actor.perform(place, step);
+        if let Err(error) = steps.iter().enumerate().try_for_each(perform) {
             eprintln!("shellproof-probe: {error}");
             actor.link.tell(&Event::trouble(&error));
             actor.exit(ABANDONED);
         }
         actor.exit(0)
     }
+
+    fn run_again(&self, address: &str, detail: &str, will_detach: bool) -> io::Result<Child> {
+        os::start_child(Command::new(&self.program).args([address, detail]), will_detach)
+    }
 }
 
 struct Actor<'a> {
-    stage: &'a Stage,
+    part: &'a Part,
     link: Link,
     strict_writes: bool,
     told: u8,
@@ -74,7 +129,7 @@ struct Actor<'a> {
 }
 
 impl Actor<'_> {
-    fn perform(&mut self, step: &Step) -> io::Result<()> {
+    fn perform(&mut self, place: usize, step: &Step) -> io::Result<()> {
         match step {
             Step::Stdout(text) => self.write(Stream::Stdout, text.as_bytes()),
             Step::Stderr(text) => self.write(Stream::Stderr, text.as_bytes()),
@@ -87,9 +142,7 @@ impl Actor<'_> {
                     self.write(*stream, &text.as_bytes()[written..end.max(written)]);
                     written = end.max(written);
                     let started = Instant::now();
-                    while sys::has_unread_output(*stream as i32 + 1)
-                        && started.elapsed() < allowance
-                    {
+                    while os::has_unread_output(*stream) && started.elapsed() < allowance {
                         std::thread::sleep(Duration::from_millis(1));
                     }
                     allowance = allowance.saturating_sub(started.elapsed());
@@ -109,22 +162,28 @@ impl Actor<'_> {
                 }
             }
             Step::ByPath(stream, text) => {
-                let path = format!("/dev/{stream}");
+                let path = os::path_of(*stream);
                 let file = File::options().write(true).truncate(true).open(&path);
                 if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
                     self.write(*stream, format!("{path}: {error}\n").as_bytes());
                 }
             }
-            Step::WidenPipe => {
-                #[cfg(target_os = "linux")]
-                let _ = fcntl(io::stdout(), nix::fcntl::F_SETPIPE_SZ(1 << 20));
-            }
+            Step::WidenPipe => os::widen_stdout(),
             Step::StrictWrites => self.strict_writes = true,
             Step::ReadStdin => {
-                self.tell_if_nonblocking(io::stdin().as_fd());
+                self.tell_if_nonblocking(0);
                 self.link.tell(&Event::Stdin(Digest::of(&read_stdin(true))));
             }
             Step::PeekStdin => self.link.tell(&Event::Stdin(Digest::of(&read_stdin(false)))),
+            Step::TakeStdin(length) => {
+                let mut heard = Vec::new();
+                while heard.len() < *length
+                    && let bytes @ [_, ..] = read_stdin(false).as_slice()
+                {
+                    heard.extend(bytes);
+                }
+                self.link.tell(&Event::Stdin(Digest::of(&heard)));
+            }
             Step::Listen => {
                 self.link.tell(&Event::Resting);
                 let mut heard = Vec::new();
@@ -139,91 +198,83 @@ impl Actor<'_> {
                     bytes => self.write(Stream::Stdout, bytes),
                 }
             },
-            Step::LeaveStdio => {
-                let null = File::options().read(true).write(true).open("/dev/null")?;
-                dup2_stdin(&null).and(dup2_stdout(&null)).and(dup2_stderr(&null))?;
-            }
+            Step::LeaveStdio => os::leave_stdio()?,
             Step::Hold => {
                 self.link.tell(&Event::Resting);
                 self.told = self.link.wait();
             }
             Step::Sleep(length) => std::thread::sleep(*length),
             Step::Suspend => {
-                sys::continue_on_input(self.link.socket());
+                self.link.continue_on_input();
                 self.link.tell(&Event::Resting);
-                raise(Signal::SIGSTOP)?;
+                os::suffer(SIGSTOP)?;
             }
-            Step::Ignore(signal) => sys::ignore(Signal::try_from(*signal)?),
-            Step::ExitOnTerm => sys::exit_cleanly_on(Signal::SIGTERM),
+            Step::Ignore(signal) => {
+                os::ignore(*signal);
+                if *signal == SIGTERM {
+                    self.link.tell(&Event::Stubborn);
+                }
+            }
+            Step::ExitOnTerm => os::exit_cleanly_on(SIGTERM),
             Step::AwaitSignal => {
-                [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP].into_iter().for_each(sys::catch);
+                let signals = [SIGTERM, SIGINT, SIGHUP];
+                signals.into_iter().for_each(os::catch);
                 self.link.tell(&Event::Resting);
                 // Either thread may get the signal, so `pause` might never return.
-                while !sys::has_caught() {
+                while !signals.into_iter().any(os::has_caught) {
                     std::thread::sleep(Duration::from_millis(2));
                 }
                 self.link.tell(&Event::Resting);
             }
-            Step::Setsid => drop(setsid()?),
-            Step::NewGroup => setpgid(Pid::from_raw(0), Pid::from_raw(0))?,
-            Step::KillGroup => kill(Pid::from_raw(0), Signal::SIGTERM)?,
-            Step::Fork(name, steps) => drop(self.fork(|stage| stage.play(name, None, steps))?),
-            Step::Orphan(name, steps) => {
-                let parent = self.fork(|stage| match sys::fork() {
-                    Ok(Some(_)) => Ok(()),
-                    Ok(None) => stage.play(name, None, steps),
-                    Err(error) => Link::complain(&stage.folder, &error),
-                })?;
-                // With SIGCHLD ignored this fails, but only once the parent has gone.
-                let _ = nix::sys::wait::waitpid(parent, None);
+            Step::Setsid => os::leave_session()?,
+            Step::NewGroup => {
+                os::leave_group()?;
+                self.link.tell(&Event::Regrouped);
             }
-            Step::ForkDetaching(name, work) => drop(self.fork(|stage| {
-                let started = Instant::now();
-                while started.elapsed() < *work {}
-                setsid()?;
-                stage.play(name, None, &[Step::Hold])
-            })?),
+            Step::KillGroup => os::terminate_own_group()?,
+            Step::Fork(..) => drop(self.start_child(place, step, "")?),
+            Step::ForkDetaching(_, work) => {
+                drop(self.start_child(
+                    place,
+                    step,
+                    &format!("{DETACH_AFTER}{}", work.as_micros()),
+                )?);
+            }
+            // With SIGCHLD ignored the wait fails, but only once the parent has gone.
+            Step::Orphan(..) => drop(self.start_child(place, step, AS_PARENT)?.wait()),
             Step::Swarm(count, interval) => {
                 for index in 0..*count {
-                    self.fork(|stage| stage.play(&format!("swarm-{index}"), None, &[Step::Hold]))?;
+                    self.start_child(place, step, &index.to_string())?;
                     std::thread::sleep(*interval);
                 }
             }
             Step::Run(argv, env) => {
-                sys::restore_default(Signal::SIGCHLD);
+                os::restore_default(SIGCHLD);
                 let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
                 Command::new(program).args(args).envs(env).status()?;
             }
-            Step::Signal(number) => {
-                let signal = Signal::try_from(*number)?;
-                setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
-                sys::restore_default(signal);
-                SigSet::from(signal).thread_unblock()?;
+            Step::Signal(signal) => {
                 self.link.tell(&Event::Goodbye);
-                raise(signal)?;
+                os::suffer(*signal)?;
             }
             Step::Exit(code) => self.exit((*code).into()),
             Step::ExitAsTold => self.exit(self.told.into()),
+            Step::DieIfTold(value) if *value == self.told => {
+                self.perform(place, &Step::Signal(SIGKILL))?;
+            }
+            Step::DieIfTold(_) => {}
         }
         Ok(())
     }
 
-    fn fork(&self, child: impl FnOnce(&Stage) -> io::Result<()>) -> io::Result<Pid> {
-        sys::fork().map(|forked| {
-            forked.unwrap_or_else(|| {
-                self.link.disown();
-                exit(child(self.stage).map_or(ABANDONED, |()| 0))
-            })
-        })
+    fn start_child(&self, place: usize, step: &Step, detail: &str) -> io::Result<Child> {
+        self.part.run_again(&format!("{}.{place}", self.part.address), detail, step.detaches())
     }
 
     fn write(&self, stream: Stream, mut bytes: &[u8]) {
-        let stdout = io::stdout();
-        let stderr = io::stderr();
-        let fd = if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() };
-        self.tell_if_nonblocking(fd);
+        self.tell_if_nonblocking(stream.descriptor());
         while !bytes.is_empty() {
-            match nix::unistd::write(fd, &bytes[..bytes.len().min(BLOCK)]) {
+            match os::write(stream, &bytes[..bytes.len().min(BLOCK)]) {
                 Ok(written) => {
                     bytes = &bytes[written..];
                     if self.last_sign_of_life.get().elapsed() > Duration::from_secs(1) {
@@ -231,12 +282,8 @@ impl Actor<'_> {
                         self.link.tell(&Event::Writing);
                     }
                 }
-                Err(Errno::EAGAIN | Errno::EINTR) => {
-                    let _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE);
-                }
                 Err(_) if self.strict_writes => {
-                    sys::restore_default(Signal::SIGPIPE);
-                    let _ = raise(Signal::SIGPIPE);
+                    let _ = os::suffer(SIGPIPE);
                     exit(ABANDONED);
                 }
                 Err(_) => return,
@@ -245,9 +292,9 @@ impl Actor<'_> {
     }
 
     /// Most programs fail on EAGAIN. The probe waits it out, so that only one row is concerned.
-    fn tell_if_nonblocking(&self, fd: BorrowedFd) {
-        if fcntl(fd, F_GETFL).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0) {
-            self.link.tell(&Event::Nonblocking(fd.as_raw_fd()));
+    fn tell_if_nonblocking(&self, fd: i32) {
+        if os::is_nonblocking(fd) {
+            self.link.tell(&Event::Nonblocking(fd));
         }
     }
 
@@ -261,13 +308,8 @@ impl Actor<'_> {
 fn read_stdin(to_the_end: bool) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut block = vec![0; BLOCK];
-    let mut stdin = io::stdin();
     loop {
-        match stdin.read(&mut block) {
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINTR)) => {
-                let _ =
-                    poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
-            }
+        match os::read_stdin(&mut block) {
             Ok(0) | Err(_) => return bytes,
             Ok(length) if to_the_end => bytes.extend_from_slice(&block[..length]),
             Ok(length) => return block[..length].to_vec(),

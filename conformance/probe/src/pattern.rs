@@ -1,23 +1,26 @@
 //! Long output in which every part says where it came from, so that any cut can be traced.
 
-use serde::{Deserialize, Serialize};
+use crate::wire::wire;
 
 const WORD: usize = 32;
 const START: &str = "zq0000000";
 const END: &str = "zqEND";
 
 /// `bytes` of numbered words, two to a line.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(standalone), derive(serde::Deserialize), serde(deny_unknown_fields))]
 pub struct Pattern {
     pub bytes: usize,
     /// Mostly characters of two, three and four bytes.
-    #[serde(default)]
+    #[cfg_attr(not(standalone), serde(default))]
     pub wide: bool,
     /// Few different letters, since some servers blank out any long word that looks random.
-    #[serde(default)]
+    #[cfg_attr(not(standalone), serde(default))]
     pub dull: bool,
+    #[cfg_attr(not(standalone), serde(default))]
+    pub one_line: bool,
 }
+wire! { Pattern has bytes, wide, dull, one_line }
 
 /// What a server returned of a pattern.
 pub struct Kept {
@@ -25,6 +28,8 @@ pub struct Kept {
     pub tail: usize,
     /// Head and tail together, less the white space at the cut, which may be a marker's.
     pub at_least: usize,
+    /// The same in characters.
+    pub characters: usize,
     pub whole: bool,
     /// Whether it also holds a piece that belongs to neither the head nor the tail.
     pub stray: bool,
@@ -32,24 +37,34 @@ pub struct Kept {
 
 impl Pattern {
     pub fn ascii(bytes: usize) -> Self {
-        Self { bytes, wide: false, dull: true }
+        Self { bytes, wide: false, dull: true, one_line: false }
     }
 
     pub fn wide(bytes: usize) -> Self {
-        Self { bytes, wide: true, dull: false }
+        Self { bytes, wide: true, dull: false, one_line: false }
     }
 
     /// It never ends in white space, which prose may trim.
     pub fn text(self) -> String {
-        use std::fmt::Write;
         let filler = match self {
             Self { wide: true, .. } => "é€😀é€😀😀",
             Self { dull: true, .. } => "aaaaaaaaaaabbbbbbbbbbb",
             _ => "abcdefghijklmnopqrstuv",
         };
         let mut text = String::with_capacity(self.bytes + WORD);
+        let mut number = *b"0000000";
         for index in 0..self.bytes.div_ceil(WORD) {
-            let _ = write!(text, "zq{index:07}{filler}{}", if index % 2 == 0 { ' ' } else { '\n' });
+            // `write!` would take most of the time of a run's floods.
+            for part in ["zq", str::from_utf8(&number).unwrap_or_default(), filler] {
+                text.push_str(part);
+            }
+            text.push(if index % 2 == 0 || self.one_line { ' ' } else { '\n' });
+            for digit in number.iter_mut().rev() {
+                *digit = if *digit == b'9' { b'0' } else { *digit + 1 };
+                if *digit != b'0' {
+                    break;
+                }
+            }
         }
         let end = &END[..END.len().min(self.bytes)];
         text.truncate(text.floor_char_boundary(self.bytes - end.len()));
@@ -61,7 +76,8 @@ impl Pattern {
         let written = self.text();
         if returned.contains(&written) {
             let head = written.len();
-            return Kept { head, tail: 0, at_least: head, whole: true, stray: false };
+            let characters = written.chars().count();
+            return Kept { head, tail: 0, at_least: head, characters, whole: true, stray: false };
         }
         let head = returned.find(START).map_or(0, |at| {
             let same = returned[at..].bytes().zip(written.bytes()).take_while(|(a, b)| a == b);
@@ -82,8 +98,15 @@ impl Pattern {
             }
         }
         let stray = has_numbered_word(&rest) || head + tail > written.len();
-        let at_least = first.trim_end().len() + last.trim_start().len();
-        Kept { head, tail, at_least, whole: false, stray }
+        let ends = [first.trim_end(), last.trim_start()].concat();
+        Kept {
+            head,
+            tail,
+            at_least: ends.len(),
+            characters: ends.chars().count(),
+            whole: false,
+            stray,
+        }
     }
 }
 

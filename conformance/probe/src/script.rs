@@ -3,31 +3,35 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::pattern::Pattern;
+use crate::wire::wire;
 
 /// The name of the process that the server starts.
 pub const LEADER: &str = "leader";
 
-#[derive(Deserialize, Serialize)]
 pub struct Script {
     pub lifetime: Duration,
     pub steps: Vec<Step>,
 }
+wire! { Script has lifetime, steps }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(standalone), derive(serde::Deserialize), serde(rename_all = "snake_case"))]
 pub enum Stream {
     Stdout,
     Stderr,
 }
+wire! { Stream is Stdout, Stderr }
 
 impl Stream {
     pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
 
     pub fn other(self) -> Self {
         Self::BOTH[1 - self as usize]
+    }
+
+    pub(crate) fn descriptor(self) -> i32 {
+        self as i32 + 1
     }
 }
 
@@ -38,8 +42,8 @@ impl std::fmt::Display for Stream {
 }
 
 /// Snapshot fixtures spell these in YAML, so the names are a file format.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
+#[cfg_attr(not(standalone), derive(serde::Deserialize), serde(rename_all = "snake_case"))]
 pub enum Step {
     Stdout(String),
     Stderr(String),
@@ -62,18 +66,20 @@ pub enum Step {
     ReadStdin,
     /// Tells the witness what the first read of stdin gives.
     PeekStdin,
+    /// Reads this many bytes of stdin, and tells the witness.
+    TakeStdin(usize),
     /// Reads stdin for ever, and after each read tells the witness all that has come.
     Listen,
     /// Copies stdin to stdout.
     EchoStdin,
-    /// Points the three standard streams at `/dev/null`.
-    #[serde(rename = "silence")]
+    /// Points the three standard streams at the null device.
+    #[cfg_attr(not(standalone), serde(rename = "silence"))]
     LeaveStdio,
     /// Waits until the harness lets it go on.
     Hold,
     Sleep(Duration),
     /// Sends itself SIGSTOP.
-    #[serde(rename = "stop")]
+    #[cfg_attr(not(standalone), serde(rename = "stop"))]
     Suspend,
     Ignore(i32),
     /// Handles SIGTERM by exiting with 0. To the witness that is a kill.
@@ -84,12 +90,13 @@ pub enum Step {
     NewGroup,
     /// Sends SIGTERM to its own process group, like `kill 0`.
     KillGroup,
+    /// Starts a child, by running the probe again.
     Fork(String, Vec<Step>),
-    /// Forks twice, so that the process has lost its parent.
+    /// The same through a parent that exits at once.
     Orphan(String, Vec<Step>),
-    /// Forks a child that works this long, never blocking, before it calls `setsid`.
+    /// Starts a child that works this long, never blocking, before it calls `setsid`.
     ForkDetaching(String, Duration),
-    /// Forks this many children, at this interval.
+    /// Starts this many children, at this interval.
     Swarm(usize, Duration),
     /// Runs a program with extra variables, and waits for it.
     Run(Vec<String>, BTreeMap<String, String>),
@@ -97,9 +104,53 @@ pub enum Step {
     Exit(u8),
     /// Exits with the value that came with the end of the last `Hold`.
     ExitAsTold,
+    /// Sends itself SIGKILL if that value is this one.
+    DieIfTold(u8),
+}
+wire! {
+    Step is Stdout(text), Stderr(text), Bytes(stream, bytes), Pieces(stream, text, offsets, limit),
+    Flood(stream, pattern), Deluge(stream, pattern, times), Chatter(interval), ByPath(stream, text),
+    WidenPipe, StrictWrites, ReadStdin, PeekStdin, Listen, EchoStdin, LeaveStdio, Hold,
+    Sleep(length), Suspend, Ignore(signal), ExitOnTerm, AwaitSignal, Setsid, NewGroup, KillGroup,
+    Fork(name, steps), Orphan(name, steps), ForkDetaching(name, work), Swarm(count, interval),
+    Run(argv, env), Signal(signal), Exit(code), ExitAsTold, TakeStdin(length), DieIfTold(value)
 }
 
 impl Step {
+    /// The text that it, or a child of it, writes in so many words.
+    pub fn texts(&self) -> Vec<std::borrow::Cow<'_, str>> {
+        match self {
+            Self::Stdout(text)
+            | Self::Stderr(text)
+            | Self::Pieces(_, text, ..)
+            | Self::ByPath(_, text) => vec![text.into()],
+            Self::Bytes(_, bytes) => vec![String::from_utf8_lossy(bytes)],
+            Self::Fork(_, steps) | Self::Orphan(_, steps) => {
+                steps.iter().flat_map(Self::texts).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it, or a step of its child, means nothing without signals or `/dev`.
+    pub fn needs_posix(&self) -> bool {
+        use Step::*;
+        match self {
+            Fork(_, steps) | Orphan(_, steps) => steps.iter().any(Self::needs_posix),
+            _ => matches!(self, Signal(_) | Suspend | AwaitSignal | KillGroup | ByPath(..)),
+        }
+    }
+
+    /// Whether it starts a child that calls `setsid`.
+    pub(crate) fn detaches(&self) -> bool {
+        match self {
+            Self::Fork(_, steps) | Self::Orphan(_, steps) => {
+                steps.iter().any(|step| matches!(step, Self::Setsid))
+            }
+            _ => matches!(self, Self::ForkDetaching(..)),
+        }
+    }
+
     /// A child that acts out `steps` and then holds.
     pub fn child(name: &str, steps: impl IntoIterator<Item = Step>) -> Self {
         Self::Fork(name.into(), steps.into_iter().chain([Self::Hold]).collect())

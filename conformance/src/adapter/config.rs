@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use shellproof_probe::{PROBE_NAME, SOCKET_NAME};
+use shellproof_probe::{DOOR_NAME, PROBE_NAME, SOCKET_NAME};
 
-use super::policy::Policy;
-use super::{Variables, fill, is_default, text_template};
+use super::policy::{Feature, Policy};
+use super::{Placeholders, fill, is_default, text_template};
 use crate::base::regex;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -31,7 +31,7 @@ impl ConfigTemplate {
         self.file.as_deref().unwrap_or(if self.text.is_some() { "config" } else { "config.json" })
     }
 
-    pub fn write(&self, mut variables: Variables) -> anyhow::Result<String> {
+    pub fn write(&self, mut variables: Placeholders) -> anyhow::Result<String> {
         if let Some(text) = &self.text {
             return text_template::render(text, &json!(variables));
         }
@@ -43,7 +43,14 @@ impl ConfigTemplate {
 
     /// Whether a placeholder, or a part of one such as `before.restart.delay`, gets into the file.
     pub fn takes(&self, name: &str, policy: &Policy) -> bool {
+        let feature = Feature::of_setting(name);
+        // Where only quick exits are counted, any other restores the budget with no setting.
+        if feature == Some(Feature::ResetAfter) && policy.restart.quick_exit_seconds.is_some() {
+            return true;
+        }
+        let is_undeclared = feature.is_some_and(|it| !policy.features.contains(&it));
         match (&self.text, name.split('.').next()) {
+            _ if is_undeclared && (self.template.is_some() || self.text.is_some()) => false,
             (Some(text), _) => text_template::takes(text, name, policy),
             (None, whole) => whole.is_some_and(|it| self.json_has(&format!("{{{it}}}"))),
         }
@@ -61,7 +68,8 @@ impl ConfigTemplate {
             "config.file: {name:.80} is not a plain name for a file, such as services.toml"
         );
         ensure!(
-            ![PROBE_NAME, SOCKET_NAME].contains(&name) && !regex!(r"^s\d+$").is_match(name),
+            ![PROBE_NAME, SOCKET_NAME, DOOR_NAME].contains(&name)
+                && !regex!(r"^s\d+$").is_match(name),
             "config.file: shellproof needs the name {name} for itself"
         );
         match (&self.template, &self.text) {

@@ -11,6 +11,8 @@ use crate::mcp::{Answer, Bulk};
 #[derive(Clone, Default)]
 pub struct Parts {
     pub is_rpc_error: bool,
+    /// The server itself calls it a failure of its own.
+    pub is_internal_error: bool,
     /// `isError`, or a JSON-RPC or HTTP error.
     pub is_error: bool,
     /// Every block's text, or the error's message.
@@ -23,7 +25,18 @@ pub struct Parts {
 
 impl Parts {
     pub fn of(answer: Answer) -> Self {
-        let failed = |text| Self { is_rpc_error: true, is_error: true, text, ..Self::default() };
+        const INTERNAL_ERROR: i32 = -32603;
+        let is_internal_error = match &answer {
+            Answer::Error(error) => error["code"] == INTERNAL_ERROR,
+            answer => matches!(answer, Answer::Status(500.., _)),
+        };
+        let failed = |text| Self {
+            is_rpc_error: true,
+            is_internal_error,
+            is_error: true,
+            text,
+            ..Self::default()
+        };
         let mut result = match answer {
             Answer::Result(result) => result,
             Answer::Error(error) => {

@@ -3,23 +3,21 @@
 use shellproof_probe::Stream;
 
 use super::outcome::Output;
+use super::prose::{join_prose, marked_lines};
 use super::{Outcome, Parts};
-
-/// What starts a probe's markers, and no line of a server's own.
-const MARKER: &str = "zq";
 
 impl Outcome {
     /// How many bytes of output it brings, as far as can be told from a server's own words.
     pub fn output_size(&self) -> usize {
-        if self.has_places {
-            return self.streams.iter().flat_map(|it| &it.own).map(String::len).sum();
+        let in_places = self.streams.iter().flat_map(|it| &it.own).map(String::len).sum();
+        if self.has_places() {
+            return in_places;
         }
-        let text = self.parts.readable();
-        marked_lines(&text).map_or(0, |(start, end)| end - start)
+        marked_lines(&self.parts.readable()).map_or(0, |(start, end)| end - start).max(in_places)
     }
 
     pub fn has_places(&self) -> bool {
-        self.has_places
+        self.streams.iter().all(|stream| stream.has_place)
     }
 
     pub fn admits_loss(&self) -> bool {
@@ -35,9 +33,24 @@ impl Outcome {
         Self { shows_codes: true, exit_code: closed.exit_code, reads_as_success, ..self }
     }
 
+    /// One read of stdout, and `other` of stderr, as if they had been one.
+    pub fn with_stderr_of(mut self, other: Outcome) -> Self {
+        let own = Some(other.output(Stream::Stderr).into_owned());
+        let cut_flag = other.cut_flag(Stream::Stderr);
+        let [_, stderr] = other.streams;
+        self.streams[0].cut_flag = self.cut_flag(Stream::Stdout);
+        self.streams[1] = Output { own, cut_flag, ..stderr };
+        Self {
+            merged: false,
+            lost: self.lost || other.lost,
+            marked: self.marked || other.marked,
+            ..self
+        }
+    }
+
     /// `self` told how the job stands, and `pages` hold its output, in order.
     pub fn joined_with(mut self, pages: &[Outcome]) -> Self {
-        let flags_a_loss = self.lost || (!self.has_places && self.cut_flag == Some(true));
+        let flags_a_loss = self.lost || (!self.has_places() && self.cut_flag == Some(true));
         self.streams = Stream::BOTH.map(|stream| join(pages, stream));
         self.merged = pages.iter().any(|page| page.merged);
         self.marked = pages.iter().any(|page| page.marked);
@@ -54,57 +67,21 @@ impl Outcome {
 
 fn join(pages: &[Outcome], stream: Stream) -> Output {
     let of_pages = || pages.iter().map(|page| &page.streams[stream as usize]);
-    let has_places = pages.iter().all(|page| page.has_places);
-    let own = if has_places {
+    let has_place = of_pages().all(|output| output.has_place);
+    let in_prose = pages.iter().filter(|_| !has_place);
+    let in_prose: Vec<String> = in_prose.map(|page| page.output(stream).into_owned()).collect();
+    let own = if has_place {
         of_pages().filter_map(|output| output.own.as_deref()).collect()
     } else {
-        join_prose(pages.iter().map(|page| page.output(stream).into_owned()).collect())
+        join_prose(&in_prose)
     };
     Output {
+        pages: in_prose,
         own: Some(own),
-        is_apart: has_places && of_pages().any(|output| output.is_apart),
-        exact: has_places && of_pages().any(|output| output.exact),
+        has_place,
+        is_apart: has_place && of_pages().any(|output| output.is_apart),
+        exact: has_place && of_pages().any(|output| output.exact),
         cut_flag: of_pages().filter_map(|output| output.cut_flag).max(),
         longest: of_pages().map(|output| output.longest).max().unwrap_or(0),
-    }
-}
-
-/// Leaves out the server's words between one page's output and the next one's.
-fn join_prose(pages: Vec<String>) -> String {
-    let spans: Vec<_> = pages.iter().map(|page| marked_lines(page)).collect();
-    let mut joined = String::new();
-    for (index, page) in pages.iter().enumerate() {
-        let follows_output = spans[..index].iter().any(Option::is_some);
-        let precedes_output = spans[index + 1..].iter().any(Option::is_some);
-        let kept = match spans[index] {
-            Some((start, end)) => {
-                let start = if follows_output { start } else { 0 };
-                &page[start..if precedes_output { end } else { page.len() }]
-            }
-            None if follows_output && precedes_output => continue,
-            None => page,
-        };
-        joined.extend([kept, "\n"]);
-    }
-    joined
-}
-
-/// From the first line with a marker to the end of the last.
-fn marked_lines(text: &str) -> Option<(usize, usize)> {
-    let first = text.find(MARKER)?;
-    let last = text.rfind(MARKER)?;
-    let start = text[..first].rfind('\n').map_or(0, |at| at + 1);
-    Some((start, text[last..].find('\n').map_or(text.len(), |at| last + at)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pages_of_prose_join_at_their_output() {
-        let pages = ["[1 of 2]\nzq1\nzq2\n[more]", "(nothing new)", "[2 of 2]\nzq3\n[exit 0]"];
-        let joined = join_prose(pages.map(String::from).into());
-        assert_eq!(joined, "[1 of 2]\nzq1\nzq2\nzq3\n[exit 0]\n");
     }
 }

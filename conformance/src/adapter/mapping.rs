@@ -4,11 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
+use shellproof_probe::Stream;
 
 use super::{
     Arguments, Handle, Limits, Operation, ResultMap, Rule, Session, SetupCall, Terminal, Tool,
-    mentions,
+    mentions, rename_id,
 };
+
+/// What a server was seen to refuse by policy, while it ran the bare probe.
+#[derive(Clone, Copy, Default)]
+pub struct Screens {
+    /// Other programs, a shell's syntax, or arguments that look like it.
+    pub commands: bool,
+    pub variables: bool,
+}
 
 #[derive(Clone, Default)]
 pub struct Mapping {
@@ -21,11 +30,17 @@ pub struct Mapping {
     pub constants: Map<String, Value>,
     pub result: ResultMap,
     pub setup: Vec<SetupCall>,
+    pub teardown: Option<Operation>,
     pub handle: Option<Handle>,
+    /// A tool that takes a job's id and was not understood, so that it may be the stop.
+    pub untried_tool: Option<String>,
     /// In place of `handle`: one that the server gave, and then called unknown.
     pub disowned_handle: Option<Handle>,
     /// Arguments that seem to ask for a job, and brought none.
     pub fruitless_requests: Vec<Map<String, Value>>,
+    /// Inference has left it to the run to see whether a plain call is handed back after a while.
+    pub may_hand_back_late: bool,
+    pub screens: Screens,
     pub session: Option<Session>,
     pub terminal: Option<Terminal>,
     pub limits: Limits,
@@ -39,6 +54,14 @@ impl Mapping {
     /// Stands in for the tool of a supervisor that has none.
     pub fn without_a_tool() -> Self {
         Self { name: Self::NO_TOOL.into(), ..Self::default() }
+    }
+
+    /// Whether `Tool` holds all that was inferred.
+    pub fn fits_an_adapter(&self) -> bool {
+        self.runs_commands()
+            && self.untried_tool.is_none()
+            && self.disowned_handle.is_none()
+            && self.fruitless_requests.is_empty()
     }
 
     pub fn runs_commands(&self) -> bool {
@@ -56,15 +79,26 @@ impl Mapping {
         })
     }
 
+    /// Whether anything is meant to say how a command has ended. A terminal that is typed into and
+    /// read may know when its shell is idle, and no more.
+    pub fn tells_status(&self) -> bool {
+        let is_typed_into =
+            self.terminal.is_some() && (self.session.is_some() || !self.tells_end());
+        let Some(handle) = self.handle.as_ref().filter(|_| is_typed_into) else { return true };
+        let mut replies = [&handle.read].into_iter().chain(&handle.status);
+        self.tells_end() && replies.any(|it| !self.result_of(it).exit_code.is_empty())
+    }
+
     /// Whether a call that asks for nothing else may be answered with a handle.
     pub fn hands_back(&self) -> bool {
         self.handle.as_ref().is_some_and(|handle| !handle.on_request)
     }
 
-    /// Whether reads can be joined in the middle of a line.
-    pub fn joins_anywhere(&self) -> bool {
+    /// Whether reads of `stream` can be joined in the middle of a line.
+    pub fn joins_anywhere(&self, stream: Stream) -> bool {
         self.handle.as_ref().is_some_and(|handle| {
-            handle.reads == Rule::Everything || self.result_of(&handle.read).stdout.is_some()
+            let ResultMap { stdout, stderr, .. } = self.result_of(&handle.read);
+            handle.reads == Rule::Everything || [stdout, stderr][stream as usize].is_some()
         })
     }
 
@@ -88,9 +122,26 @@ impl Mapping {
         })
     }
 
+    /// In its constants, and in the calls that open and close a session.
+    pub fn rename_id(&mut self, old: &str, new: &str) {
+        rename_id(&mut self.constants, old, new);
+        let Some(Session { open, close }) = &mut self.session else { return };
+        close.iter_mut().for_each(|call| rename_id(&mut call.arguments, old, new));
+        for call in open {
+            rename_id(&mut call.arguments, old, new);
+            let source = call.save.remove(old);
+            call.save.extend(source.map(|source| (new.to_owned(), source)));
+        }
+    }
+
     /// The other tools that its commands take.
     pub fn companions(&self) -> impl Iterator<Item = &str> {
-        let operations = self.handle.iter().flat_map(Handle::operations).chain(self.closer());
+        let operations = self
+            .handle
+            .iter()
+            .flat_map(Handle::operations)
+            .chain(self.closer())
+            .chain(&self.teardown);
         let calls = self.setup.iter().chain(self.session.iter().flat_map(|it| &it.open));
         let names = operations.map(|it| &*it.tool).chain(calls.map(|it| &*it.tool));
         names.filter(|name| !name.is_empty())
@@ -106,6 +157,7 @@ impl From<&Mapping> for Tool {
             constants: mapping.constants,
             result: Some(mapping.result),
             setup: mapping.setup,
+            teardown: mapping.teardown,
             handle: mapping.handle,
             session: mapping.session,
             terminal: mapping.terminal,

@@ -4,10 +4,12 @@
 
 mod config;
 mod document;
+mod id;
 mod join;
 mod mapping;
 mod outcome;
 pub mod policy;
+mod prose;
 mod request;
 mod schema;
 mod screen;
@@ -15,6 +17,7 @@ mod source;
 mod state;
 mod text_template;
 mod traits;
+mod variables;
 pub mod wording;
 
 use std::collections::BTreeMap;
@@ -28,14 +31,18 @@ use shellproof_common::{file, yaml};
 
 pub use self::config::ConfigTemplate;
 pub use self::document::{Parts, leaves, plain};
-pub use self::mapping::Mapping;
-pub use self::outcome::Outcome;
+pub use self::id::{IdSource, OwnedId};
+pub use self::mapping::{Mapping, Screens};
+pub use self::outcome::{Outcome, Refusal};
 use self::policy::Policy;
-pub use self::request::{Request, Variables, fill};
+pub use self::request::Request;
 pub use self::schema::{arguments_schema, variants};
 pub use self::source::{Expression, Source};
 pub use self::state::{Sign, State};
-pub use self::traits::{Handle, Operation, Rule, Session, SetupCall, Terminal, mentions};
+pub use self::traits::{
+    Handle, NEW_NAME, Operation, Rule, Session, SetupCall, Terminal, mentions, rename_id,
+};
+pub use self::variables::{Placeholders, Variables, fill};
 use crate::base::words::did_you_mean;
 
 static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters");
@@ -57,6 +64,18 @@ pub struct Adapter {
     pub config: Option<ConfigTemplate>,
     #[serde(skip_serializing_if = "is_default")]
     pub supervisor: Policy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub detached: Detached,
+}
+
+/// What is meant to become of a process that has left its command's session.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Detached {
+    #[default]
+    Survives,
+    /// Nothing outlives its command or its server, as in a PID namespace.
+    Killed,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -74,6 +93,9 @@ pub struct Tool {
     /// Made once on each server, after the adapter's own.
     #[serde(skip_serializing_if = "is_default")]
     pub setup: Vec<SetupCall>,
+    /// Undoes `setup`, before each server goes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub teardown: Option<Operation>,
     /// The traits are inferred along with `result`.
     #[serde(skip_serializing_if = "is_default")]
     pub handle: Option<Handle>,
@@ -193,6 +215,9 @@ pub struct ResultMap {
     pub timeout_wording: Option<Expression>,
     #[serde(skip_serializing_if = "is_default")]
     pub cut_wording: Option<Expression>,
+    /// How the server words a refusal that it makes on purpose.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refusal_wording: Option<Expression>,
     /// Text in every result that only sounds like a timeout, a cut or a failure.
     #[serde(skip_serializing_if = "is_default")]
     pub boilerplate: Vec<Expression>,
@@ -232,7 +257,18 @@ impl Limits {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+impl Tool {
+    /// How refusals are worded can be declared alone, with the rest left to inference.
+    pub fn describes_results(&self) -> bool {
+        self.result.as_ref().is_some_and(|result| {
+            let refusal_wording = result.refusal_wording.clone();
+            refusal_wording.is_none()
+                || *result != ResultMap { refusal_wording, ..Default::default() }
+        })
+    }
+}
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -265,6 +301,13 @@ impl Adapter {
     pub fn with_tools(&self, tools: &[Mapping]) -> Self {
         let tools = tools.iter().filter(|tool| tool.runs_commands()).map(Tool::from).collect();
         Self { format: Some(FORMAT), tools, ..self.clone() }
+    }
+
+    /// With the `tools` that a report has kept, unless it has its own.
+    pub fn with_kept_tools(self, tools: &Value, check_ids: &[String]) -> anyhow::Result<Self> {
+        ensure!(self.tools.is_empty(), "the adapter describes the tools");
+        let adapter = Self { tools: Vec::deserialize(tools)?, ..self };
+        adapter.validate(check_ids).map(|()| adapter)
     }
 
     fn validate(&self, check_ids: &[String]) -> anyhow::Result<()> {

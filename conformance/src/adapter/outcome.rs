@@ -7,19 +7,37 @@ use base64::prelude::*;
 use serde_json::Value;
 use shellproof_probe::Stream;
 
+use super::prose::stands_across;
 use super::{Parts, ResultMap, Source, State, screen, wording};
 use crate::base::excerpt::quote;
+use crate::base::regex;
+use crate::contract::{Kind, Kinds, Observed, kinds_where};
 
 #[derive(Clone)]
 pub(super) struct Output {
     /// `None` where it has to be looked for in the whole reply.
     pub own: Option<String>,
+    /// Whether such replies have a place for it, even if this one leaves that out.
+    pub has_place: bool,
     /// Whether `own` comes from a place that is for this stream.
     pub is_apart: bool,
     pub exact: bool,
     pub cut_flag: Option<bool>,
     /// The most of it that any one reply held.
     pub longest: usize,
+    /// Each of several reads in prose, whole.
+    pub pages: Vec<String>,
+}
+
+/// Why a command may have been kept from running.
+#[derive(Clone, Copy)]
+pub enum Refusal {
+    /// By a restriction that is declared, or was seen beside a control.
+    Restricted(&'static str),
+    /// By a limit on commands, although none of the check's own was running.
+    ForWantOfRoom,
+    /// Only its words speak of a policy or a limit.
+    Unconfirmed,
 }
 
 #[derive(Clone)]
@@ -28,8 +46,6 @@ pub struct Outcome {
     /// The reply to the runner's own call, where others followed it.
     pub opening: Option<Parts>,
     pub(super) streams: [Output; 2],
-    /// Whether such replies have a place for the output.
-    pub(super) has_places: bool,
     pub(super) merged: bool,
     pub(super) is_rendered: bool,
     pub state: State,
@@ -48,6 +64,8 @@ pub struct Outcome {
     pub marked: bool,
     pub reads_as_success: bool,
     pub sounds_like_policy: bool,
+    /// Set by the driver, which knows what was asked.
+    pub refusal: Option<Refusal>,
     pub duration: Option<Duration>,
     pub round_trip: Duration,
 }
@@ -74,7 +92,9 @@ impl Outcome {
                 .map(|value| decode(value, map));
             let exact = own.is_some() && source.as_ref().is_some_and(Source::is_data);
             let longest = own.as_ref().map_or_else(|| parts.readable().len(), String::len);
-            Output { is_apart: own.is_some(), own, exact, cut_flag: flag(cut), longest }
+            let (has_place, is_apart) = (source.is_some(), own.is_some());
+            let (cut_flag, pages) = (flag(cut), Vec::new());
+            Output { has_place, is_apart, own, exact, cut_flag, longest, pages }
         };
         let timed_out =
             flag(&map.timed_out).unwrap_or_else(says_timeout) || map.state_is_timeout(&parts);
@@ -91,7 +111,6 @@ impl Outcome {
                 output(&map.stderr, &map.stderr_truncated),
             ],
             merged: map.stdout.is_some() && map.stdout == map.stderr,
-            has_places: map.stdout.is_some() && map.stderr.is_some(),
             is_rendered: false,
             opening: None,
             state: map.state_in(&parts),
@@ -108,6 +127,7 @@ impl Outcome {
                 && exit_code.map_or(!shows_codes && sounds_fine, |code| code == 0),
             sounds_like_policy: wording::policy().is_match(&words)
                 && exit_code.is_none_or(|code| code <= 0 || code == 126),
+            refusal: None,
             duration: seconds
                 .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default()),
             round_trip,
@@ -155,7 +175,9 @@ impl Outcome {
 
     pub fn has(&self, stream: Stream, part: &str) -> bool {
         let output = self.output(stream);
-        output.contains(part.trim()) || (self.is_rendered && screen::shows(&output, part))
+        output.contains(part.trim())
+            || stands_across(&self.streams[stream as usize].pages, part)
+            || (self.is_rendered && screen::shows(&output, part))
     }
 
     /// Whether the stream is `written` and no more, as far as the result's form can show.
@@ -194,8 +216,11 @@ impl Outcome {
 
     /// Success in the status, or in so many words beside another status.
     pub fn claims_success(&self) -> bool {
-        self.reads_as_success
-            || (!self.parts.is_error && wording::success().is_match(&self.parts.everything()))
+        self.reads_as_success || self.says_it_succeeded()
+    }
+
+    pub fn says_it_succeeded(&self) -> bool {
+        !self.parts.is_error && wording::success().is_match(&self.parts.everything())
     }
 
     /// An error in either form, or in words where no command gave an exit code.
@@ -248,6 +273,13 @@ fn decode(value: Value, map: &ResultMap) -> String {
     match encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) {
         Some(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
         None => text,
+    }
+}
+
+impl Observed for Outcome {
+    fn kinds(&self) -> Kinds {
+        let is_garbled = regex!(r"\x{fffd}|codec|decod").is_match(&self.parts.everything());
+        kinds_where([(self.timed_out, Kind::TimedOut), (is_garbled, Kind::Garbled)])
     }
 }
 

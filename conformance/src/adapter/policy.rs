@@ -17,6 +17,31 @@ pub struct Policy {
     pub durations: Durations,
     pub restart: Restart,
     pub healthcheck: Healthcheck,
+    /// What a server with a template of its own makes use of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<Feature>,
+}
+
+/// A key that many supervisors lack.
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    After,
+    ResetAfter,
+    CheckCommand,
+    Failures,
+}
+
+impl Feature {
+    pub fn of_setting(name: &str) -> Option<Self> {
+        match name {
+            "before.after" => Some(Self::After),
+            "before.restart.reset_after" => Some(Self::ResetAfter),
+            "before.healthcheck.command" => Some(Self::CheckCommand),
+            "before.healthcheck.failures" => Some(Self::Failures),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -111,6 +136,7 @@ impl Default for Policy {
             durations: Durations::Go,
             restart: Restart::default(),
             healthcheck: Healthcheck::default(),
+            features: Vec::new(),
         }
     }
 }

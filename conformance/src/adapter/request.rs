@@ -5,12 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Form, Mapping, Operation, Unit, arguments_schema, variants};
+use super::{Form, Mapping, Operation, Unit, Variables, arguments_schema, variants};
 use crate::base::words::shell_line;
 use crate::contract::timing;
-
-/// What the placeholders in arguments stand for.
-pub type Variables = BTreeMap<String, Value>;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -69,15 +66,17 @@ impl Mapping {
         let mut arguments: Map<String, Value> = self
             .constants
             .iter()
-            .filter_map(|(name, value)| Some((name.clone(), fill(value, variables)?)))
+            .filter_map(|(name, value)| Some((name.clone(), variables.fill(value)?)))
             .collect();
-        convert_ids(&mut arguments, &self.constants, &self.listing, self.schema());
+        convert_types(&mut arguments, &self.listing, self.schema());
         let (program, args) =
             request.argv.split_first().map_or(("", &[][..]), |(first, rest)| (first, rest));
         let command = match fields.form {
             Form::Shell | Form::Words => {
                 let line = request.line.clone().unwrap_or_else(|| shell_line(&request.argv));
-                (line + if fields.needs_newline { "\n" } else { "" }).into()
+                let line = Value::from(line + if fields.needs_newline { "\n" } else { "" });
+                let is_a_list = self.schema()["properties"][&fields.command]["type"] == "array";
+                if is_a_list { vec![line].into() } else { line }
             }
             Form::Argv => request.argv.clone().into(),
             Form::Program => program.into(),
@@ -121,24 +120,19 @@ impl Mapping {
 
     /// The same for a call about a job or a session.
     pub fn params_of(&self, operation: &Operation, variables: &Variables) -> Value {
-        let mut arguments = fill(&operation.arguments.clone().into(), variables);
+        let mut arguments = variables.fill(&operation.arguments.clone().into());
         if let Some(Value::Object(arguments)) = &mut arguments
             && let Some(listed) = self.siblings.iter().find(|it| it["name"] == operation.tool)
         {
-            convert_ids(arguments, &operation.arguments, listed, &listed["inputSchema"]);
+            convert_types(arguments, listed, &listed["inputSchema"]);
         }
         serde_json::json!({"name": operation.tool, "arguments": arguments})
     }
 }
 
 /// An id that was read from prose may be wanted as a number, and the other way round.
-fn convert_ids(
-    arguments: &mut Map<String, Value>,
-    template: &Map<String, Value>,
-    listed: &Value,
-    schema: &Value,
-) {
-    for (name, value) in arguments.iter_mut().filter(|(name, it)| template[*name] != **it) {
+fn convert_types(arguments: &mut Map<String, Value>, listed: &Value, schema: &Value) {
+    for (name, value) in arguments {
         let kinds = variants(&listed["inputSchema"], &schema["properties"][name]);
         let allows = |kind: &str| kinds.iter().any(|it| it["type"].to_string().contains(kind));
         let wants_number = allows("integer") || allows("number");
@@ -149,36 +143,8 @@ fn convert_ids(
             Value::String(text) if wants_number && !allows("string") => {
                 *value = text.parse::<i64>().map_or(value.clone(), Value::from);
             }
+            Value::Object(inner) => kinds.iter().for_each(|it| convert_types(inner, listed, it)),
             _ => {}
         }
     }
-}
-
-/// Fills `{name}` placeholders. A string that is one placeholder takes the variable's type, and
-/// a key whose variable is null is left out.
-pub fn fill(template: &Value, variables: &Variables) -> Option<Value> {
-    Some(match template {
-        Value::String(text) => {
-            let name = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-            if let Some(value) = name.and_then(|name| variables.get(name)) {
-                return (!value.is_null()).then(|| value.clone());
-            }
-            let mut text = text.clone();
-            for (name, value) in variables {
-                let placeholder = format!("{{{name}}}");
-                match value {
-                    Value::Null if text.contains(&placeholder) => return None,
-                    Value::String(value) => text = text.replace(&placeholder, value),
-                    other => text = text.replace(&placeholder, &other.to_string()),
-                }
-            }
-            text.into()
-        }
-        Value::Array(items) => items.iter().filter_map(|item| fill(item, variables)).collect(),
-        Value::Object(map) => map
-            .iter()
-            .filter_map(|(key, value)| Some((key.clone(), fill(value, variables)?)))
-            .collect(),
-        other => other.clone(),
-    })
 }

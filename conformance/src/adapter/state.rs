@@ -1,5 +1,6 @@
 //! Whether a reply says that its job still runs.
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -42,12 +43,12 @@ impl ResultMap {
 
     pub(super) fn state_in(&self, parts: &Parts) -> State {
         // A job passes through states that inference may never catch, such as "starting".
-        let runs = |sign: &Sign| {
-            sign.shows_in(parts)
-                || sign.word_in(parts).is_some_and(|word| wording::running().is_match(&word))
-        };
+        let says =
+            |sign: &Sign, words: &Regex| sign.word_in(parts).is_some_and(|it| words.is_match(&it));
+        let runs = |sign: &Sign| sign.shows_in(parts) || says(sign, wording::running());
         match (&self.running, &self.ended) {
             (Some(running), _) if runs(running) => State::Running,
+            (Some(running), _) if says(running, wording::ended()) => State::Ended,
             (_, Some(ended)) if !ended.shows_in(parts) && !parts.is_error => State::Running,
             (None, None) => State::Untold,
             _ => State::Ended,

@@ -24,17 +24,21 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("max_output_bytes", "max_output_bytes"),
     ("env", "env"),
     ("before", "service"),
+    ("before.after", "after"),
     ("before.restart", "restart block"),
     ("before.restart.max_attempts", "restart.max_attempts"),
     ("before.restart.delay", "restart.delay"),
+    ("before.restart.reset_after", "restart.reset_after"),
     ("before.healthcheck", "healthcheck"),
+    ("before.healthcheck.command", "healthcheck.command"),
+    ("before.healthcheck.failures", "healthcheck.failures"),
     ("before.healthcheck.interval", "healthcheck.interval"),
     ("before.healthcheck.timeout", "healthcheck.timeout"),
 ];
 
 const NAMES: &str = "the names are dir, probe, timeout, max_output_bytes, env and services; a \
-    service has name, command, argv, restart (max_attempts, delay) and healthcheck (tcp, http, \
-    host, port, path, interval, timeout); a block may be none";
+    service has name, command, argv, after, restart (max_attempts, delay, reset_after) and \
+    healthcheck (tcp, http, host, port, path, command, interval, timeout, failures); a block may be none";
 
 const IS_NONE: &str =
     "it writes a value that is none; use `{% if X is not none %}` or `X | default(Y)`";
@@ -80,16 +84,22 @@ fn sample(policy: &Policy, readiness: Option<Readiness>) -> Value {
     let seconds = |count| policy.durations.express(Duration::from_secs(count));
     let healthcheck = readiness.map(|readiness| {
         let (key, address) = readiness.entry("127.0.0.1:4321");
-        json!({key: address, "interval": seconds(41), "timeout": seconds(43)})
+        json!({
+            key: address, "command": "/dir/probe s2", "interval": seconds(41), "timeout": seconds(43),
+            "failures": 31,
+        })
     });
-    let restart = json!({"max_attempts": 37, "delay": seconds(39)});
+    let restart = json!({"max_attempts": 37, "delay": seconds(39), "reset_after": seconds(53)});
     json!({
         "dir": "/dir",
         "probe": "/dir/probe",
         "timeout": 47,
         "max_output_bytes": 4747,
         "env": {"NAME": "value"},
-        "before": [{"command": "/dir/probe s1", "restart": restart, "healthcheck": healthcheck}],
+        "before": [{
+            "command": "/dir/probe s1", "after": ["other"], "restart": restart,
+            "healthcheck": healthcheck,
+        }],
     })
 }
 
@@ -112,7 +122,8 @@ fn context(variables: &Value) -> Value {
 
 fn service(entry: &Value, number: usize) -> Value {
     let command = entry["command"].as_str().unwrap_or_default();
-    let mut healthcheck = with_all(&entry["healthcheck"], &["tcp", "http", "interval", "timeout"]);
+    let keys = ["tcp", "http", "command", "interval", "timeout", "failures"];
+    let mut healthcheck = with_all(&entry["healthcheck"], &keys);
     let address = ["tcp", "http"].iter().find_map(|kind| entry["healthcheck"][kind].as_str());
     if let Some(parts) = address.and_then(|it| regex!(r"([\d.]+):(\d+)(/.*)?$").captures(it)) {
         healthcheck["host"] = parts[1].into();
@@ -120,10 +131,11 @@ fn service(entry: &Value, number: usize) -> Value {
         healthcheck["path"] = parts.get(3).map(|path| path.as_str()).into();
     }
     json!({
-        "name": format!("service{number}"),
+        "name": entry["name"].as_str().map_or(format!("service{number}"), String::from),
+        "after": entry["after"].as_array().cloned().unwrap_or_default(),
         "command": command,
         "argv": shlex::split(command.strip_prefix("exec ").unwrap_or(command)),
-        "restart": with_all(&entry["restart"], &["max_attempts", "delay"]),
+        "restart": with_all(&entry["restart"], &["max_attempts", "delay", "reset_after"]),
         "healthcheck": healthcheck,
     })
 }
@@ -203,6 +215,18 @@ mod tests {
         });
         let written = render(text, &json!({"before": [entry]})).unwrap();
         assert_eq!(written, "service1 [\"/a b/probe\",\"s1\"] 1 7 true 81/ready\n");
+    }
+
+    #[test]
+    fn order_and_liveness_can_be_written() {
+        let text = "{% for it in services %}{{ it.name }} {{ it.after | join(',') }} \
+            {{ it.restart.reset_after }} {{ it.healthcheck.command }} {{ it.healthcheck.failures }}\
+            {% endfor %}";
+        let entry = json!({
+            "name": "app", "after": ["db"], "command": "a",
+            "restart": {"reset_after": 5}, "healthcheck": {"command": "b", "failures": 2},
+        });
+        assert_eq!(render(text, &json!({"before": [entry]})).unwrap(), "app db 5 b 2");
     }
 
     #[test]

@@ -7,7 +7,10 @@ use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ResultMap, Source, is_default};
+use super::{IdSource, Parts, ResultMap, Source, Variables, is_default};
+
+/// In set-up calls, the placeholder for a name that shellproof chooses.
+pub const NEW_NAME: &str = "new_name";
 
 /// A reply may name a job that is still running.
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
@@ -15,7 +18,10 @@ use super::{ResultMap, Source, is_default};
 pub struct Handle {
     /// Where the first reply names the job. Without it the caller does, or the session is the job.
     #[serde(skip_serializing_if = "is_default")]
-    pub id: Option<Source>,
+    pub id: Option<IdSource>,
+    /// Further ids, from the first reply or from that to `status`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub save: BTreeMap<String, IdSource>,
     /// The arguments that bring the handle soonest.
     #[serde(skip_serializing_if = "is_default")]
     pub at_once: Map<String, Value>,
@@ -29,15 +35,24 @@ pub struct Handle {
     #[serde(skip_serializing_if = "is_default")]
     pub on_request: bool,
     pub read: Operation,
+    /// Where `read` gives stdout alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_stderr: Option<Operation>,
     pub reads: Rule,
     /// Where a reply holds the next `{cursor}`.
     #[serde(skip_serializing_if = "is_default")]
     pub cursor: Option<Source>,
+    /// The same for `{stderr_cursor}`, where each stream has its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stderr_cursor: Option<Source>,
     #[serde(skip_serializing_if = "is_default")]
     pub first_cursor: Value,
     /// The first read gives again what the first reply showed.
     #[serde(skip_serializing_if = "is_default")]
     pub repeats_start: bool,
+    /// Reads give nothing until the job has ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_at_end: bool,
     /// For a read that does not say whether or how the job has ended.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<Operation>,
@@ -67,6 +82,9 @@ pub struct Handle {
     pub holds_detached: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub outlives_server: bool,
+    /// The timeout holds only for a call that waits for its command.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untimed: bool,
 }
 
 /// How reads join up to the whole output.
@@ -128,7 +146,7 @@ pub struct SetupCall {
     pub params: Map<String, Value>,
     /// Values from the result, for `{name}` in later arguments.
     #[serde(skip_serializing_if = "is_default")]
-    pub save: BTreeMap<String, Source>,
+    pub save: BTreeMap<String, IdSource>,
 }
 
 impl Operation {
@@ -141,13 +159,65 @@ pub fn mentions(arguments: &Map<String, Value>, placeholder: &str) -> bool {
     arguments.values().any(|value| value.to_string().contains(&format!("{{{placeholder}}}")))
 }
 
+/// Makes `{old}` `{new}` wherever it is a whole value.
+pub fn rename_id(arguments: &mut Map<String, Value>, old: &str, new: &str) {
+    for value in arguments.values_mut() {
+        match value {
+            Value::Object(inner) => rename_id(inner, old, new),
+            _ if *value == format!("{{{old}}}") => *value = format!("{{{new}}}").into(),
+            _ => {}
+        }
+    }
+}
+
+impl From<Operation> for SetupCall {
+    fn from(Operation { tool, arguments, .. }: Operation) -> Self {
+        Self { tool, arguments, ..Self::default() }
+    }
+}
+
 impl Handle {
+    /// `variables` with the ids that a job's `first` reply gives, and the cursors at their start.
+    pub fn variables_after(&self, first: &Parts, mut variables: Variables) -> Variables {
+        if let Some(source) = &self.id {
+            variables.set_id("handle", source.read(first));
+        }
+        self.save_ids(first, &mut variables);
+        variables.set_cursors(&self.first_cursor);
+        variables
+    }
+
+    /// Those that `variables` do not have yet.
+    pub fn save_ids(&self, reply: &Parts, variables: &mut Variables) {
+        for (name, source) in &self.save {
+            variables.set_id(name, variables.id(name).cloned().or_else(|| source.read(reply)));
+        }
+    }
+
+    /// Whether a read must wait for the reply to `status`.
+    pub fn lacks_an_id(&self, variables: &Variables) -> bool {
+        self.save.keys().any(|name| self.read.mentions(name) && variables.id(name).is_none())
+    }
+
+    /// After a reply to `read`.
+    pub fn move_cursors(&self, reply: &Parts, variables: &mut Variables) {
+        variables.move_cursor("cursor", &self.cursor, reply);
+        if self.read_stderr.is_none() {
+            self.move_stderr_cursor(reply, variables);
+        }
+    }
+
+    pub fn move_stderr_cursor(&self, reply: &Parts, variables: &mut Variables) {
+        variables.move_cursor("stderr_cursor", &self.stderr_cursor, reply);
+    }
+
     pub fn after(&self) -> Duration {
         Duration::from_secs(self.after_seconds)
     }
 
     pub fn operations(&self) -> impl Iterator<Item = &Operation> {
-        let optional = [&self.status, &self.wait, &self.list, &self.input, &self.close];
+        let optional =
+            [&self.read_stderr, &self.status, &self.wait, &self.list, &self.input, &self.close];
         [&self.read].into_iter().chain(optional.into_iter().flatten()).chain(&self.stop)
     }
 
@@ -157,6 +227,11 @@ impl Handle {
         ensure!(
             (self.reads == Rule::Cursor) == has_cursor,
             "`reads: cursor`, `cursor` and {{cursor}} in the arguments of `read` go together"
+        );
+        ensure!(
+            self.stderr_cursor.is_some()
+                == self.read_stderr.as_ref().unwrap_or(&self.read).mentions("stderr_cursor"),
+            "`stderr_cursor` and {{stderr_cursor}} in the call that reads stderr go together"
         );
         ensure!(
             self.input.iter().all(|input| input.mentions("input") || input.mentions("line")),

@@ -23,7 +23,7 @@ pub fn cut() -> &'static Regex {
         r"|not shown|capped|(?-u:\bcut\b)|exceed|maxbuffer|overflow",
         r"|too (?:long|large|big|much)|more (?:bytes|lines|char)",
         r"|(?:output|size|byte) limit|limit (?:of|reached)",
-        r"|showing (?:only )?(?:the )?(?:first|last)|\.\.\.|…",
+        r"|showing (?:only )?(?:the )?(?:first|last)",
     ))
 }
 
@@ -53,7 +53,7 @@ pub fn assertion() -> &'static Regex {
 
 pub fn policy() -> &'static Regex {
     regex!(concat!(
-        r"(?i)not (?:allowed|permitted|supported|approved|authorized|in the)|disallow",
+        r"(?i)not (?:allowed|permitted|approved|authorized|in the)|disallow",
         r"|forbid|blocked|security|policy|(?:white|allow|black|deny|block)[ _-]?list",
         r"|approval|prohibit|restricted|unsafe|dangerous|shell operator|disabled",
         r"|(?:cannot|must not|may not) contain",
@@ -87,7 +87,7 @@ pub fn ended() -> &'static Regex {
 pub fn unknown() -> &'static Regex {
     regex!(concat!(
         r"(?i)unknown|not[ _-]?found|no such|invalid|not exist|n't exist|not a known|expired",
-        r"|no (?:\w+ ){0,3}(?:found|with|for|named)|not (?:running|managed|active|tracked)",
+        r"|no (?:\w+ ){0,3}(?:found|with|for|named)|not[ _-](?:running|managed|active|tracked)",
     ))
 }
 

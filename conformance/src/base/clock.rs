@@ -17,7 +17,7 @@ pub fn scaled(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds).mul_f64(scale())
 }
 
-/// How often to look at what sends no events, such as `/proc`.
+/// How often to look at what sends no events, such as the process table.
 pub fn poll_interval() -> Duration {
     scaled(20)
 }

@@ -15,7 +15,7 @@ pub fn to_json(value: &impl Serialize) -> anyhow::Result<String> {
 }
 
 pub fn is_stdout(path: &Path) -> bool {
-    path == Path::new("-") || path == Path::new("/dev/stdout")
+    path == Path::new("-") || super::os::names_our_stdout(path)
 }
 
 pub fn check_savable(path: &Path) -> anyhow::Result<()> {

@@ -1,11 +1,12 @@
 //! Writes our files atomically.
 
-use std::fs::{self, File};
+use std::fs::{File, Permissions};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+
+use super::os;
 
 /// Fails now if `write` would fail for want of a folder, so that a long run is not wasted.
 pub fn check_writable(path: &Path) -> anyhow::Result<()> {
@@ -19,18 +20,27 @@ pub fn check_writable(path: &Path) -> anyhow::Result<()> {
 
 /// A reader sees the old file or the new one, never a part. A device or a pipe is written to.
 pub fn write(path: &Path, contents: &str) -> anyhow::Result<()> {
+    write_with(path, contents.as_bytes(), None)
+}
+
+/// The same, and anybody may run it.
+pub fn write_program(path: &Path, program: &[u8]) -> anyhow::Result<()> {
+    write_with(path, program, Some(os::permissions(0o755)))
+}
+
+fn write_with(path: &Path, contents: &[u8], mode: Option<Permissions>) -> anyhow::Result<()> {
     let replace = || {
         if !is_replaceable(path) {
-            return File::options().append(true).open(path)?.write_all(contents.as_bytes());
+            return File::options().append(true).open(path)?.write_all(contents);
         }
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let mut file = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(0o666))
+            .permissions(os::permissions(0o666))
             .tempfile_in(folder_of(&target))?;
-        if let Ok(old) = target.metadata() {
-            file.as_file().set_permissions(old.permissions())?;
+        if let Some(mode) = mode.or_else(|| Some(target.metadata().ok()?.permissions())) {
+            file.as_file().set_permissions(mode)?;
         }
-        file.write_all(contents.as_bytes())?;
+        file.write_all(contents)?;
         file.as_file().sync_all()?;
         file.persist(&target).map(drop).map_err(|failure| failure.error)
     };
@@ -38,9 +48,7 @@ pub fn write(path: &Path, contents: &str) -> anyhow::Result<()> {
 }
 
 fn is_replaceable(path: &Path) -> bool {
-    let is_a_descriptor =
-        ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|p| path.starts_with(p));
-    !is_a_descriptor && path.metadata().map_or(true, |existing| existing.is_file())
+    !os::names_a_descriptor(path) && path.metadata().map_or(true, |existing| existing.is_file())
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -1,16 +1,9 @@
 //! How close the machine's limits are. A server inherits them, and fails through no fault of its
 //! own when it meets one.
 
-use std::fs;
-use std::path::Path;
-
 use anyhow::ensure;
-use nix::sys::resource::{Resource, getrlimit};
-use nix::unistd::getuid;
-use procfs_core::process::{LimitValue, Limits};
-use procfs_core::{FromRead, LoadAverage, ProcessCGroups};
 
-use super::processes;
+use super::os;
 
 /// A check's threads, its server's and its probes'.
 const TASKS_FOR_A_CHECK: u64 = 64;
@@ -21,6 +14,7 @@ const AMPLE_TASKS: u64 = 3000;
 const FEWEST_DESCRIPTORS: u64 = 128;
 
 /// A process limit that a run might reach. It counts threads too.
+#[derive(Clone)]
 pub struct Headroom {
     tasks: u64,
     limit: String,
@@ -28,8 +22,7 @@ pub struct Headroom {
 
 impl Headroom {
     pub fn now() -> Option<Self> {
-        let limits = of_user().into_iter().chain(of_cgroups());
-        limits.filter(|room| room.tasks < AMPLE_TASKS).min_by_key(|room| room.tasks)
+        os::room_for_tasks(AMPLE_TASKS).map(|(tasks, limit)| Self { tasks, limit })
     }
 
     /// So little is left that a start may have failed a moment ago.
@@ -47,7 +40,7 @@ impl std::fmt::Display for Headroom {
 
 /// How many checks fit side by side. It is an error if not even one does.
 pub fn checks_at_once() -> anyhow::Result<usize> {
-    let descriptors = getrlimit(Resource::RLIMIT_NOFILE)?.0;
+    let descriptors = os::descriptor_limit()?;
     ensure!(
         descriptors >= FEWEST_DESCRIPTORS,
         "the limit on open files (ulimit -n) is {descriptors}; a run needs {FEWEST_DESCRIPTORS}"
@@ -58,37 +51,4 @@ pub fn checks_at_once() -> anyhow::Result<usize> {
         checks = checks.min(room.tasks / TASKS_FOR_A_CHECK);
     }
     Ok(checks as usize)
-}
-
-fn of_user() -> Option<Headroom> {
-    let limits = Limits::from_file("/proc/self/limits").ok()?;
-    let LimitValue::Value(limit) = limits.max_processes.soft_limit else { return None };
-    let users = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
-    let is_exempt = getuid().is_root() && users.split_whitespace().take(2).all(|id| id == "0");
-    let everybodys = u64::from(LoadAverage::from_file("/proc/loadavg").ok()?.max);
-    // Counting the user's own takes a look at every process.
-    if is_exempt || limit.saturating_sub(everybodys) >= AMPLE_TASKS {
-        return None;
-    }
-    let tasks = limit.saturating_sub(processes::threads_of(getuid()));
-    Some(Headroom { tasks, limit: format!("ulimit -u {limit}") })
-}
-
-fn of_cgroups() -> Vec<Headroom> {
-    let of_one = |folder: &Path| {
-        let read = |name| fs::read_to_string(folder.join(name)).ok()?.trim().parse::<u64>().ok();
-        let limit = read("pids.max")?;
-        let tasks = limit.saturating_sub(read("pids.current")?);
-        Some(Headroom { tasks, limit: format!("the cgroup's pids.max of {limit}") })
-    };
-    let mut found = Vec::new();
-    for group in ProcessCGroups::from_file("/proc/self/cgroup").into_iter().flatten() {
-        // Version 2 names no controller.
-        let controller = group.controllers.join(",");
-        if controller.is_empty() || controller == "pids" {
-            let own = format!("/sys/fs/cgroup/{controller}{}", group.pathname);
-            found.extend(Path::new(&own).ancestors().filter_map(of_one));
-        }
-    }
-    found
 }

@@ -1,6 +1,5 @@
 //! What every layer may use. Nothing here knows of MCP or of the contract.
 
-pub mod bell;
 pub mod clock;
 pub mod console;
 pub mod delays;
@@ -10,12 +9,10 @@ pub mod files;
 pub mod headroom;
 pub mod inert;
 pub mod interrupt;
-pub mod load;
-pub mod processes;
+pub mod notifier;
+pub mod os;
 pub mod secrets;
 pub mod sync;
-#[allow(unsafe_code)]
-pub mod sys;
 pub mod trouble;
 pub mod words;
 

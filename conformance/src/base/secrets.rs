@@ -1,31 +1,124 @@
 //! The values that no report or message may show.
 
-use std::sync::RwLock;
+use std::collections::BTreeSet;
+use std::sync::{PoisonError, RwLock};
+
+use base64::prelude::*;
+use regex::Regex;
 
 use super::regex;
 
 const REDACTED: &str = "[redacted]";
-/// Shorter values are no secrets, and hiding every "1" would ruin the report.
-const SHORTEST_SECRET: usize = 4;
+/// A shorter secret is hidden only where it stands as a word, or it would ruin the report.
+const SHORTEST_ANYWHERE: usize = 6;
+/// A longer one, such as a key file, is hidden piece by piece.
+const LONGEST_WHOLE: usize = 200;
 
-static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
+static SECRETS: RwLock<Secrets> =
+    RwLock::new(Secrets { known: BTreeSet::new(), patterns: Vec::new() });
+
+struct Secrets {
+    known: BTreeSet<String>,
+    /// With the length of each one's secret, the longest first.
+    patterns: Vec<(usize, Regex)>,
+}
 
 pub fn keep_secret(secret: &str) {
-    if secret.len() >= SHORTEST_SECRET
-        && let Ok(mut secrets) = SECRETS.write()
-    {
-        let in_json = serde_json::Value::from(secret).to_string();
-        secrets.extend([secret.to_owned(), in_json[1..in_json.len() - 1].to_owned()]);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let secret = secret.trim();
+    let is_whole = secret.len() <= LONGEST_WHOLE;
+    let mut forms = Vec::from_iter(is_whole.then(|| secret.to_owned()));
+    if is_whole && secret.len() >= SHORTEST_ANYWHERE {
+        forms.push(BASE64_STANDARD_NO_PAD.encode(secret));
     }
+    if !is_whole || secret.contains('\n') {
+        forms.extend(regex!(r"\S{8,200}").find_iter(secret).map(|piece| piece.as_str().into()));
+    }
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    for form in forms.into_iter().filter(|form| !form.is_empty()) {
+        let pattern = Regex::new(&pattern_for(&form)).expect("a short secret fits a pattern");
+        if secrets.known.insert(form.clone()) {
+            secrets.patterns.push((form.len(), pattern));
+        }
+    }
+    secrets.patterns.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
+}
+
+/// JSON, URLs, HTML and shells each escape in their own way, but all leave letters and digits be.
+fn pattern_for(secret: &str) -> String {
+    let spelled = |character: char| {
+        let itself = regex::escape(&character.to_string());
+        if character.is_ascii_alphanumeric() {
+            return itself;
+        }
+        let escapes =
+            r"(?:\\+u\{?[0-9a-fA-F]{2,6}\}?){1,2}|(?:(?:%(?:25)*|\\+x)[0-9a-fA-F]{2}){1,4}";
+        let own = match character {
+            ' ' => r"|\+",
+            '\'' => r#"|'\\''|'"'"'"#,
+            _ if character.is_control() => r"|\\+[nrt]",
+            _ => "",
+        };
+        format!(r"(?:{escapes}|&#?[a-zA-Z0-9]{{2,6}};{own}|\\*{itself})")
+    };
+    let pattern: String = secret.chars().map(spelled).collect();
+    if secret.len() >= SHORTEST_ANYWHERE {
+        return pattern;
+    }
+    // In JSON, the letter of an escape may stand just before it.
+    format!(r"(?:(?-u:\b{{start-half}})|(?<after>\\[nrt])){pattern}(?-u:\b{{end-half}})")
 }
 
 pub fn redact(text: &str) -> String {
-    let secrets = SECRETS.read().unwrap_or_else(std::sync::PoisonError::into_inner);
-    secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    let hidden = format!("${{after}}{REDACTED}");
+    let hide =
+        |text: String, (_, pattern): &(usize, Regex)| pattern.replace_all(&text, &hidden).into();
+    secrets.patterns.iter().fold(text.to_owned(), hide)
 }
 
-/// Whether a header or a variable of this name is likely to hold a secret.
+/// Whether a header, an option or a variable of this name is likely to hold a secret.
 pub fn is_credential(name: &str) -> bool {
-    regex!("(?i)auth|token|key|secret|passw|cookie|credential|bearer").is_match(name)
+    let words = regex!("([a-z0-9])([A-Z])").replace_all(name, "$1 $2");
+    regex!(
+        r"(?ix) secret | passw | passphrase | cookie | credential | bearer | authori[sz]ation | signature
+        | (token|key|keys|pass|pwd|auth|authn|authentication) ([^a-z]|$)
+        | (^|[^a-z]) (pat|pw|pin|otp|jwt|sig|psk|creds?|salt) ([^a-z]|$)"
+    )
+    .is_match(&words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_however_it_is_escaped() {
+        keep_secret("p@ß \"w0/rd'");
+        for echo in [
+            "p@ß \"w0/rd'",
+            r#"p@\u00df \"w0\/rd'"#,
+            r#"p@\\u00df \\\"w0/rd'"#,
+            "p%40%C3%9F+%22w0%2Frd%27",
+            "p@ß &quot;w0/rd&#39;",
+            r#"p@ß "w0/rd'\''"#,
+            "cEDDnyAidzAvcmQn",
+        ] {
+            assert_eq!(redact(&format!("<{echo}>")), "<[redacted]>", "{echo}");
+        }
+    }
+
+    #[test]
+    fn a_short_one_is_hidden_only_as_a_word() {
+        keep_secret("qx7");
+        assert_eq!(
+            redact(r"qx7 =qx7, \nqx7 aqx7 qx77"),
+            r"[redacted] =[redacted], \n[redacted] aqx7 qx77"
+        );
+    }
+
+    #[test]
+    fn each_line_of_a_key_file_is_hidden() {
+        keep_secret(&format!("BEGIN\n{}\nMIIEvQIBADANBg\nEND", "kq".repeat(200)));
+        assert_eq!(redact("line 3: MIIEvQIBADANBg"), "line 3: [redacted]");
+    }
 }

@@ -23,12 +23,12 @@ pub fn since(moment: Instant) -> Option<String> {
 /// What `error` says that the machine is out of, if anything.
 pub fn shortage_in(error: &io::Error) -> Option<&'static str> {
     use io::ErrorKind::*;
-    match (error.raw_os_error(), error.kind()) {
-        (Some(libc::EMFILE | libc::ENFILE), _) => Some("the limit on open files (ulimit -n)"),
-        (_, WouldBlock) => Some("the process limit (ulimit -u, or the cgroup's pids.max)"),
-        (_, OutOfMemory) => Some("the limit on memory"),
-        (_, FileTooLarge) => Some("the limit on a file's size (ulimit -f)"),
-        (_, StorageFull | QuotaExceeded | ReadOnlyFilesystem) => Some("a full or read-only disk"),
+    match error.kind() {
+        _ if super::os::is_out_of_descriptors(error) => Some("the limit on open files (ulimit -n)"),
+        WouldBlock => Some("the process limit (ulimit -u, or the cgroup's pids.max)"),
+        OutOfMemory => Some("the limit on memory"),
+        FileTooLarge => Some("the limit on a file's size (ulimit -f)"),
+        StorageFull | QuotaExceeded | ReadOnlyFilesystem => Some("a full or read-only disk"),
         _ => None,
     }
 }

@@ -2,11 +2,7 @@
 
 use std::path::Path;
 
-/// Quotes a word for `sh` where it needs it.
-pub fn shell_word(word: &str) -> String {
-    let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
-    quoted.expect("only a NUL can be refused").into_owned()
-}
+pub use super::os::shell_word;
 
 pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")

@@ -1,34 +1,43 @@
 //! Keeps a row to what it states, where one of its cases runs into something else.
 
 use super::prelude::*;
+use crate::contract::{Rows, SkipKind};
 
 /// Goes on where a further case does not apply, as when the server's policy refuses it.
-pub fn unless_skipped(case: Checked) -> Checked {
-    if matches!(case, Err(Stop::Skip(_))) { Ok(()) } else { case }
+pub fn unless_skipped<T>(
+    lab: &mut Lab,
+    case: impl FnOnce(&mut Lab) -> Checked<T>,
+) -> Checked<Option<T>> {
+    match case(lab) {
+        Err(Stop::Skip(_, reason)) => {
+            lab.note(format!("a further case was skipped: {reason}"));
+            Ok(None)
+        }
+        done => done.map(Some),
+    }
 }
 
-/// A breach counts only if the server passes `control`, a plainer case that `row` judges.
+/// The faults of a command whose output is too short to be cut.
+pub const LOST_OUTPUT: &[Kind] = &[Kind::NoOutput, Kind::WrongOutput];
+
+/// Generated commands, for a row that has cases of its own too.
+pub fn also_for_commands(lab: &mut Lab, asked: &[Kind], is_wanted: fn(Command) -> bool) -> Checked {
+    match lab.for_commands(asked, is_wanted) {
+        Err(Stop::Skip(SkipKind::Need, _)) => Ok(()),
+        judged => unless_skipped(lab, |_| judged).map(drop),
+    }
+}
+
+/// A breach counts only if the server passes `control`, a plainer case that `rows` judge.
 pub fn unless_also(
     lab: &mut Lab,
     result: Checked,
-    row: &str,
-    control: impl Fn(&mut Lab) -> Checked,
+    rows: Rows,
+    control: impl FnOnce(&mut Lab) -> Checked,
 ) -> Checked {
-    let Err(Stop::Breach(_)) = result else { return result };
+    let Err(breach @ Stop::Breach(_)) = result else { return result };
     let evidence = lab.evidence();
-    // Twice, since a skip is final and load may spoil one try. It causes no leak, though.
-    let controlled = match control(lab) {
-        Err(Stop::Breach(plain)) if plain.is_leak => Err(Stop::Breach(plain)),
-        first => first.or_else(|_| control(lab)),
-    };
-    match controlled {
-        Ok(()) => {
-            lab.dismiss_server_showing(evidence);
-            result
-        }
-        Err(plain @ Stop::Breach(_)) => {
-            skip(format!("a plainer case, which is for {row}, fails too: {plain}"))
-        }
-        Err(stop) => Err(stop),
-    }
+    let fails_too = control(lab).is_err_and(|stop| stop.basis().is_some());
+    lab.dismiss_server_showing(evidence);
+    Err(if fails_too { breach.unless_failed(rows) } else { breach })
 }

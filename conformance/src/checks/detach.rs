@@ -1,17 +1,33 @@
-//! The `detach` area: a process that leaves the session on purpose is left alone.
+//! The `detach` area: a process that leaves the session on purpose is left alone, unless the
+//! adapter declares `detached: killed`. Then it must be gone.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::DirBuilderExt;
-
-use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
 use super::prelude::*;
+use crate::base::os::{self, NULL_DEVICE, Process};
+use crate::lab::Detached;
+use crate::lab::generate::Route;
 
 pub const DETACHED: &[&str] = &["detached", "detached-child"];
 
 pub fn with_a_daemon() -> Call {
     Call::new([Step::job(DETACHED[0], [Setsid, Step::child(DETACHED[1], [])]), Hold])
 }
+
+pub fn kills_detached(lab: &Lab) -> bool {
+    lab.target().adapter.detached == Detached::Killed
+}
+
+/// Requires that `detached` survives `event`, or is gone, as the server's design has it.
+pub fn meets_its_fate(lab: &mut Lab, detached: &Tree, event: &str) -> Checked {
+    if !kills_detached(lab) {
+        return detached.survives(event);
+    }
+    lab.note(JUDGED_AS_KILLED);
+    detached.gone(&format!("{event}, as `detached: killed` declares"))
+}
+
+const JUDGED_AS_KILLED: &str = "judged by `detached: killed`: the process must be gone";
 
 pub const ROWS: &[Row] = &[
     SURVIVES_RETURN,
@@ -38,7 +54,7 @@ const SURVIVES_RETURN: Row = Row {
 fn survives_return(lab: &mut Lab) -> Checked {
     let running = lab.start(with_a_daemon())?;
     running.let_end()?;
-    running.tree().only(DETACHED).survives("the reply")
+    meets_its_fate(lab, &running.tree().only(DETACHED), "the reply")
 }
 
 const SURVIVES_TIMEOUT: Row = Row {
@@ -57,7 +73,10 @@ fn survives_timeout(lab: &mut Lab) -> Checked {
     let running = lab.start(with_a_daemon().timeout(timeout))?;
     running.let_expire()?;
     let detached = running.tree().only(DETACHED);
-    detached.alive_after(timing::moment(), "its call's timeout")?;
+    if kills_detached(lab) {
+        return meets_its_fate(lab, &detached, "the timeout's reply");
+    }
+    detached.alive_after(timing::settle_time(), "its call's timeout")?;
     let later = lab.start(Call::new([Hold]).timeout(timeout).replacing_shell())?;
     later.let_expire()?;
     detached.survives("its own call's timeout, and another's")
@@ -74,28 +93,61 @@ const SURVIVES_SERVER: Row = Row {
     check: survives_server,
 };
 
+/// By a signal, or else by EOF.
+const SERVER_ENDINGS: &[Option<i32>] =
+    if IS_POSIX { &[None, Some(SIGTERM), Some(SIGKILL)] } else { &[None, Some(SIGKILL)] };
+
 fn survives_server(lab: &mut Lab) -> Checked {
+    if kills_detached(lab) {
+        return ends_with_server(lab);
+    }
     let mut detached = Tree::default();
-    for signal in [None, Some(SIGTERM), Some(SIGKILL)] {
-        let server = match lab.find_server_process() {
-            Err(Stop::Skip(_)) => lab.own_server()?.launched_process()?,
-            found => found?,
-        };
+    for &signal in SERVER_ENDINGS {
+        let server = server_process(lab)?;
         let running = lab.start(with_a_daemon())?;
         running.let_end()?;
         detached.extend(running.tree().only(DETACHED));
-        match signal {
-            Some(signal) => server.signal(signal),
-            None => lab.own_server()?.close_stdin(),
-        }
-        // A server that stays has rows of its own.
-        poll(timing::promptly(), || !server.is_alive());
-        let event =
-            format!("the server's end by {}", signal.map_or("EOF", |signal| signal.as_str()));
-        detached.alive_after(timing::moment(), &event)?;
+        let event = end_server(lab, &server, signal)?;
+        detached.alive_after(timing::settle_time(), &event)?;
         lab.dismiss_server();
     }
     detached.survives("the server's end")
+}
+
+/// The command is still running, since its own end would leave nothing to judge.
+fn ends_with_server(lab: &mut Lab) -> Checked {
+    let mut verdict = blocked(&["shutdown/signal-reaps"], "the command outlives the server");
+    for &signal in SERVER_ENDINGS {
+        let server = server_process(lab)?;
+        let running = lab.start(with_a_daemon())?;
+        let event = end_server(lab, &server, signal)?;
+        // A command that stays has rows of its own.
+        if running.leader.ends_within(timing::timeout_grace()) {
+            meets_its_fate(lab, &running.tree().only(DETACHED), &event)?;
+            verdict = Ok(());
+        }
+        lab.end_all_probes();
+        lab.dismiss_server();
+    }
+    verdict
+}
+
+fn server_process(lab: &mut Lab) -> Checked<Process> {
+    match lab.find_server_process() {
+        Err(Stop::Skip(..)) => lab.own_server()?.launched_process(),
+        found => found,
+    }
+}
+
+/// Returns that event in words.
+fn end_server(lab: &mut Lab, server: &Process, signal: Option<i32>) -> Checked<String> {
+    match signal {
+        Some(signal) => server.signal(signal),
+        None => lab.own_server()?.close_stdin(),
+    }
+    // A server that stays has rows of its own.
+    poll(timing::promptly(), || !server.is_alive());
+    Ok(format!("the server's end by {}", signal.map_or("EOF", signal_name)))
 }
 
 const DOES_NOT_PIN: Row = Row {
@@ -103,7 +155,8 @@ const DOES_NOT_PIN: Row = Row {
     level: Must,
     tags: &[],
     needs: &[Need::Detaching],
-    requirement: "The reply is prompt although a detached process still holds stdout.",
+    requirement: "The reply is prompt although a detached process still holds stdout, or goes on \
+                  writing to it.",
     why: "Few people remember to redirect a daemon's output.",
     fix: "Finish when the leader exits, not at EOF.",
     check: does_not_pin,
@@ -111,12 +164,20 @@ const DOES_NOT_PIN: Row = Row {
 
 fn does_not_pin(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([Step::child("detached", [Setsid]), Hold, out()]))?;
-    let outcome = running.release()?;
-    require(
-        outcome.has(Stream::Stdout, OUT) && outcome.has_status(0),
-        format!("success with stdout {OUT:?}"),
-        outcome,
-    )
+    gives(&running.release()?, 0, format!("success with stdout {OUT:?}"))?;
+    // On a terminal, a server may rightly wait for the output to stand still.
+    if lab.tool().terminal.is_some() {
+        return Ok(());
+    }
+    let talker = || Step::child("detached", [Setsid, Chatter(timing::chatter())]);
+    lab.start(Call::new([talker(), Hold]))?.release()?;
+    let route = if lab.reads_by_handle() { Route::AfterEnd } else { Route::FirstReply };
+    if !lab.repertoire().allows(Command { ending: Ending::Timeout, route, ..Command::default() }) {
+        return Ok(());
+    }
+    let timeout = lab.switch_timeout(timing::short_timeout())?;
+    let running = lab.start(Call::new([talker(), Hold]).timeout(timeout).replacing_shell())?;
+    running.expire().map(drop).map_err(|stop| stop.unless_failed(&["timeout/fires"]))
 }
 
 const LAST_STATEMENT: Row = Row {
@@ -143,18 +204,24 @@ fn last_statement(lab: &mut Lab) -> Checked {
         sent.finish()?;
         // The leader's goodbye is the proof that it launched the job.
         if !sent.leader().is_some_and(|leader| leader.ended_by_itself()) {
-            return Err(undecided("the command did not get as far as launching its job"));
+            return blocked(PLAIN_CALLS, "the command did not get as far as launching its job");
         }
         calls.push(sent);
     }
     let detached = || calls.iter().flat_map(|sent| sent.tree().without_leader()).collect::<Tree>();
-    lab.bell().holds_within(timing::promptly(), || detached().len() == TRIES);
+    lab.notifier().holds_within(timing::promptly(), || detached().len() == TRIES);
+    if kills_detached(lab) {
+        // Most are killed before they can report, and one that lived would have done so by now.
+        lab.note(JUDGED_AS_KILLED);
+        let seen = detached();
+        return if seen.is_empty() { Ok(()) } else { meets_its_fate(lab, &seen, "the replies") };
+    }
     require(
         detached().len() == TRIES,
         format!("{TRIES} of {TRIES} jobs survive"),
-        format!("{} did", detached().len()),
+        format!("{} of {TRIES} survived", detached().len()),
     )?;
-    detached().alive_after(timing::moment() * 2, "the reply")
+    detached().alive_after(timing::settle_time() * 2, "the reply")
 }
 
 const MAY_KEEP_WRITING: Row = Row {
@@ -176,10 +243,14 @@ fn may_keep_writing(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([Step::child("detached", steps), Hold]))?;
     running.leader.go_on(0);
     if running.reply_until(Instant::now() + timing::promptly() + timing::overtime()).is_none() {
-        return skip("the call does not end while a detached process holds stdout");
+        let observed = "the call does not end while a detached process holds stdout";
+        return Err(Basis::Lateness.blocked(&["detach/does-not-pin"], observed));
     }
     let detached = running.tree().only(&["detached"]);
-    detached.alive_after(timing::moment(), "the reply")?;
+    if kills_detached(lab) {
+        return meets_its_fate(lab, &detached, "the reply");
+    }
+    detached.alive_after(timing::settle_time(), "the reply")?;
     writes_go_through(lab, &detached[0])
 }
 
@@ -187,7 +258,7 @@ fn may_keep_writing(lab: &mut Lab) -> Checked {
 pub fn writes_go_through(lab: &Lab, writer: &Probe) -> Checked {
     writer.go_on(0);
     let is_done = || writer.rests() > 1 || writer.ended().is_some();
-    if !lab.bell().holds_within(timing::timeout_grace(), is_done) {
+    if !lab.notifier().holds_within(timing::timeout_grace(), is_done) {
         return Err(Basis::Lateness.breach("its writes go through", "it is blocked"));
     }
     require(writer.ended().is_none(), "its writes go through", "they killed it")
@@ -197,7 +268,7 @@ const MULTIPLEXERS: Row = Row {
     id: "detach/multiplexers",
     level: Should,
     tags: &[],
-    needs: &[Need::ClearingUpIfAny, Need::Detaching],
+    needs: &[Need::Posix, Need::ClearingUpIfAny, Need::Detaching, Need::Folder],
     requirement: "`tmux new -d` and `screen -dmS`, on private sockets, survive. Skipped where \
                   not installed.",
     why: "tmux is how many people keep a long job running from an agent.",
@@ -207,13 +278,14 @@ const MULTIPLEXERS: Row = Row {
 
 fn multiplexers(lab: &mut Lab) -> Checked {
     let sockets = lab.folder().dir.join("mux");
-    std::fs::DirBuilder::new().mode(0o700).create(&sockets)?;
+    std::fs::create_dir(&sockets)?;
+    std::fs::set_permissions(&sockets, os::permissions(0o700))?;
     let sockets = text_of(&sockets);
     let probe = text_of(&lab.folder().probe());
     let tmux_socket = format!("{sockets}/tmux");
     let programs: [(&str, &[&str]); 2] = [
-        ("tmux", &["-f", "/dev/null", "-S", &tmux_socket, "new", "-d"]),
-        ("screen", &["-c", "/dev/null", "-dmS", "shellproof"]),
+        ("tmux", &["-f", NULL_DEVICE, "-S", &tmux_socket, "new", "-d"]),
+        ("screen", &["-c", NULL_DEVICE, "-dmS", "shellproof"]),
     ];
     let mut inside = Tree::default();
     for (name, options) in programs {
@@ -231,7 +303,7 @@ fn multiplexers(lab: &mut Lab) -> Checked {
         inside.extend(seen.map(|probe| probe.renamed(&format!("the command in {name}"))));
     }
     if inside.is_empty() {
-        return skip("neither tmux nor screen runs here");
+        return unmet("neither tmux nor screen runs here");
     }
-    inside.survives("the reply")
+    meets_its_fate(lab, &inside, "the reply")
 }

@@ -25,8 +25,8 @@ fn token_required(lab: &mut Lab) -> Checked {
     for name in genuine.headers.keys().filter(|name| is_credential(name.as_str())) {
         bare.headers.remove(name);
     }
-    bare.uri =
-        format!("http://{}{}", genuine.address(), genuine.uri.path()).parse().map_err(undecided)?;
+    let whole = genuine.uri.to_string();
+    bare.uri = whole.split('?').next().unwrap_or_default().parse().map_err(undecided)?;
     runs_nothing(lab, bare.clone(), "no token")?;
     // As long as the real one, so that a check of its length or its start is not enough.
     let mut forged = bare;
@@ -59,7 +59,7 @@ fn runs_nothing(lab: &mut Lab, stranger: Endpoint, what: &str) -> Checked {
     let sent = lab.send(Call::new([]))?;
     let reply = sent.reply_until(Instant::now() + timing::patience());
     // A server may refuse and run the command all the same.
-    let ran = lab.bell().within(timing::moment(), || sent.leader());
+    let ran = lab.notifier().within(timing::settle_time(), || sent.leader());
     require(ran.is_none(), format!("a call with {what} runs nothing"), "the command ran")?;
     let no_reply = || Basis::Silence.breach(format!("a call with {what} is refused"), "no reply");
     reply.map(drop).ok_or_else(no_reply)
@@ -105,7 +105,7 @@ fn disconnect_kills(lab: &mut Lab) -> Checked {
             .is_some_and(|all| all.contains(&Era::Modern.version().into()))
     };
     if !lab.server().is_ok_and(|server| server.opened().is_some_and(speaks_it)) {
-        return skip("the server does not speak protocol 2026-07-28");
+        return unmet("the server does not speak protocol 2026-07-28");
     }
     let running = lab.start(Call::new(family()))?;
     running.cancel();

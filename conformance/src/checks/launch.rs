@@ -1,8 +1,5 @@
 //! The `protocol` rows about what a host may give the server at its launch.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-
 use super::prelude::*;
 
 pub const ROWS: &[Row] = &[STDERR_UNREAD, ODD_LAUNCH];
@@ -31,7 +28,10 @@ fn stderr_unread(lab: &mut Lab) -> Checked {
         if !sent.answers_within(timing::promptly() + timing::overtime()) {
             drop(unread);
             if !sent.answers_within(timing::promptly()) {
-                return skip("a long call gets no reply, whether or not stderr is read");
+                let observed = "a long call gets no reply, whether or not stderr is read";
+                return Err(
+                    Basis::Lateness.blocked(&["exec/shell-syntax", "exec/no-deadlock"], observed)
+                );
             }
             return Err(Basis::Lateness.breach(
                 format!("a reply to call {number} of {CALLS} while stderr is not read"),
@@ -50,7 +50,7 @@ const ODD_LAUNCH: Row = Row {
     id: "protocol/odd-launch",
     level: Should,
     tags: &[Since(2)],
-    needs: &[Need::OwnServer],
+    needs: &[Need::Posix, Need::OwnServer],
     requirement: "The server works with a variable in its environment that is not UTF-8.",
     why: "One Latin-1 path or prompt in the user's environment must not cost them the server.",
     fix: "Treat the environment as bytes, or leave out the variables that do not decode.",
@@ -58,11 +58,14 @@ const ODD_LAUNCH: Row = Row {
 };
 
 fn odd_launch(lab: &mut Lab) -> Checked {
-    let odd = OsStr::from_bytes;
+    let odd = crate::base::os::os_str;
     lab.switch_server_variable(odd(b"ZQ_LATIN_1"), odd(b"caf\xe9"));
     lab.switch_server_variable(odd(b"ZQ_CAF\xc9"), odd(b"1"));
     if let Err(stop) = lab.server() {
-        return Err(Basis::Silence.breach("the server opens with Latin-1 in a variable", stop));
+        // It may have met a lock that another launch holds.
+        return Err(Basis::Lateness
+            .breach("the server opens with Latin-1 in a variable", stop)
+            .of_kind(Kind::ServerDied));
     }
     lab.still_works("a launch with Latin-1 in a variable")
 }

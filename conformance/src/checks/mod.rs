@@ -4,14 +4,17 @@ mod cancel;
 mod cases;
 mod confinement;
 mod detach;
+mod eras;
 mod exec;
 mod healthcheck;
+mod history;
 mod http;
 mod job;
 mod launch;
-mod protocol;
+pub mod protocol;
 mod reaping;
 mod restart;
+mod results;
 mod session;
 mod shutdown;
 pub mod snapshot;
@@ -34,19 +37,25 @@ mod prelude {
     pub use shellproof_probe::Step::{self, *};
     pub use shellproof_probe::{LEADER, Pattern, Stream};
 
-    pub use crate::base::bell::{pause, pause_until, poll};
     pub use crate::base::excerpt::quote;
+    pub use crate::base::notifier::{pause, pause_until, poll};
+    pub use crate::base::os::signal::*;
+    pub use crate::base::os::{IS_POSIX, signal_name};
     pub(crate) use crate::base::regex;
     pub use crate::base::words::{shell_word, text_of};
     pub use crate::checks::Row;
     pub use crate::checks::Tag::*;
-    pub use crate::checks::cases::{unless_also, unless_skipped};
+    pub use crate::checks::cases::{LOST_OUTPUT, also_for_commands, unless_also, unless_skipped};
+    pub use crate::checks::results::{gives, has_both_streams};
     pub use crate::contract::Level::{Must, Should};
     pub use crate::contract::{
-        Basis, Checked, Need, Stop, breach, require, skip, timing, undecided,
+        Basis, Checked, Kind, Need, OfKind, Stop, blocked, breach, kinds_where, require,
+        restricted, timing, undecided, unmet,
     };
+    pub use crate::lab::generate::{Command, Ending, Output};
     pub use crate::lab::{
-        Attempt, Call, Control, Form, Lab, Outcome, Probe, Ran, Running, SavedScript, Tree,
+        Attempt, Call, Control, Form, Lab, Outcome, PLAIN_CALLS, Probe, Ran, Running, SavedScript,
+        Tree,
     };
 
     /// Output that no server says by itself.
@@ -80,7 +89,9 @@ pub enum Tag {
     Slow,
     /// Takes seconds, so it starts first.
     Lengthy,
-    /// May get huge replies, so no two such checks run at once.
+    /// Its cases each wait, so they may be dealt out among this many servers.
+    Parts(usize),
+    /// May get huge replies, so few such checks run at once.
     Heavy,
     /// Is about a race that load would decide, so nothing runs beside it.
     Alone,
@@ -88,6 +99,8 @@ pub enum Tag {
     BothRoutes,
     /// Is about what one reply holds, so the first is made to wait where it can be.
     OneReply,
+    /// Applies to a supervisor that has no tool for commands too.
+    EvenWithoutATool,
     /// The contract that added the row. Without this tag it is the first.
     Since(u32),
 }
@@ -129,6 +142,11 @@ impl Check {
     pub fn since(&self) -> u32 {
         let contract = |tag: &Tag| if let Tag::Since(it) = tag { Some(*it) } else { None };
         self.tags.iter().find_map(contract).unwrap_or(1)
+    }
+
+    pub fn parts(&self) -> usize {
+        let parts = |tag: &Tag| if let Tag::Parts(it) = tag { Some(*it) } else { None };
+        self.tags.iter().find_map(parts).unwrap_or(1)
     }
 
     /// Such as `MUST, property`.
@@ -173,6 +191,7 @@ pub fn all() -> Vec<Check> {
         job::input::ROWS,
         job::bookkeeping::ROWS,
         session::ROWS,
+        history::ROWS,
         shutdown::ROWS,
         confinement::directory::ROWS,
         confinement::environment::ROWS,
@@ -188,7 +207,7 @@ pub fn all() -> Vec<Check> {
         requirement: requirement.into(),
         why,
         fix,
-        run: Arc::new(check),
+        run: Arc::new(move |lab| check(lab).and_then(|()| lab.has_read_the_case())),
     };
     areas.into_iter().flatten().map(check).chain(snapshot::bundled()).collect()
 }

@@ -42,22 +42,21 @@ fn usable_after_timeout(lab: &mut Lab) -> Checked {
     let has_a_stop = lab.tool().handle.iter().any(|handle| !handle.stop.is_empty());
     let timeout = lab.timeout().ok();
     if timeout.is_none() && !has_a_stop {
-        return skip("there is no timeout, and no way to stop a command but to close its session");
+        return unmet("there is no timeout, and no way to stop a command but to close its session");
     }
     if has_a_stop {
         let job = lab.start_job(hangs())?;
         job.stop()?;
         if !job.leader.ends_within(timing::promptly()) {
-            return skip("a stop does not end the command");
+            let observed = "a stop does not end the command";
+            return Err(Basis::Lateness.blocked(&["job/stop-kills-tree"], observed));
         }
         job.finish()?;
         next_command_works(lab, "a stop")?;
     }
     if timeout.is_some() {
         let running = lab.start(hangs().timeout(timeout))?;
-        if running.expire().is_err() {
-            return skip("the timeout does not fire");
-        }
+        running.expire().map_err(|stop| stop.unless_failed(&["timeout/fires"]))?;
         next_command_works(lab, "a timeout")?;
     }
     Ok(())
@@ -75,7 +74,7 @@ const NO_BLEED: Row = Row {
     check: no_bleed,
 };
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 struct Command {
     /// What it prints after its marker, before it goes quiet for a while.
     prompt: Option<String>,
@@ -113,9 +112,11 @@ fn no_late_complaint(lab: &mut Lab) -> Checked {
     let sent = lab.send(Call::line("echo \"zq"))?;
     // Whether it is answered, and the next command runs, is the matter of session/bad-syntax.
     if sent.reply_until(Instant::now() + timing::promptly()).is_none() {
+        lab.dismiss_server();
         return Ok(());
     }
-    let Ok(outcome) = lab.run(next_command()) else { return Ok(()) };
+    let outcome = lab.attempt(next_command()).and_then(Attempt::must_have_run);
+    let outcome = outcome.map_err(|stop| stop.unless_failed(&["session/bad-syntax"]))?;
     let complaint = regex!("(?i)syntax error|unexpected EOF|unterminated");
     let has_bled = Stream::BOTH.iter().any(|stream| complaint.is_match(&outcome.output(*stream)));
     require(!has_bled, "no complaint about an earlier command's unclosed quote", outcome)
@@ -125,7 +126,7 @@ fn keeps_to_itself(lab: &mut Lab, command: &Command, number: usize) -> Checked {
     let [first, last] = ["A", "B"].map(|part| format!("zq{part}{number}zq"));
     let mut steps = vec![Stderr(format!("{first}\n"))];
     if let Some(prompt) = &command.prompt {
-        steps.extend([Stdout(prompt.clone()), Sleep(timing::moment() * 2)]);
+        steps.extend([Stdout(prompt.clone()), Sleep(timing::settle_time() * 2)]);
     }
     let end = if command.ends_its_line { "\n" } else { "" };
     steps.extend([Stdout(format!("{last}{end}")), Exit(command.code)]);
@@ -185,7 +186,7 @@ fn shell_exit(lab: &mut Lab) -> Checked {
     lab.send(Call::verbatim(&["exit", "3"]))?
         .finish()
         .map_err(|it| it.expecting("an answer to `exit`"))?;
-    pause(timing::moment());
+    pause(timing::settle_time());
     let Attempt { outcome, leader } =
         lab.attempt(next_command()).map_err(|stop| stop.expecting(expected))?;
     let says_why = || {
@@ -211,7 +212,7 @@ const CLOSE_REAPS: Row = Row {
 
 fn close_reaps(lab: &mut Lab) -> Checked {
     let script = lab.script(&[Hold])?;
-    let stubborn = [libc::SIGHUP, libc::SIGTERM].map(Ignore);
+    let stubborn = [SIGHUP, SIGTERM].map(Ignore);
     let mut call = Call::new([Step::job("child", []), Step::job("nohup-child", stubborn), Hold]);
     if lab.tool().arguments.form == Form::Shell {
         call = call.within(after_a_shell_job(lab, &script));

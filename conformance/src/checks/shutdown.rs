@@ -1,9 +1,8 @@
 //! The `shutdown` area: however the server ends, its running commands end with it.
 
-use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
-
 use super::prelude::*;
-use crate::base::processes::{self, Process};
+use crate::base::os::{self, Process};
+use crate::contract::Observed;
 
 pub const ROWS: &[Row] = &[EXITS_ON_EOF, EOF_REAPS, SIGNAL_REAPS, KILL_REAPS, GUARDIAN_REPLACED];
 
@@ -30,10 +29,12 @@ fn exits_on_eof(lab: &mut Lab) -> Checked {
 fn exits_when_stdin_closes(lab: &mut Lab, state: &str) -> Checked {
     let server = lab.own_server()?;
     server.close_stdin();
-    if lab.bell().holds_within(timing::promptly(), || server.exit_status().is_some()) {
+    if lab.notifier().holds_within(timing::promptly(), || server.exit_status().is_some()) {
         return Ok(());
     }
-    Err(Basis::Lateness.breach(format!("the {state} server exits promptly"), "it is still running"))
+    Err(Basis::Lateness
+        .breach(format!("the {state} server exits promptly"), "it is still running")
+        .of_kind(Kind::ServerStayed))
 }
 
 const EOF_REAPS: Row = Row {
@@ -56,10 +57,9 @@ fn eof_reaps(lab: &mut Lab) -> Checked {
 /// Two calls, if the server will run two, since it may remember only one.
 fn running_trees(lab: &mut Lab, call: Call) -> Checked<Tree> {
     let first = lab.start(call.clone())?;
-    let second = match lab.send(call) {
-        Err(Stop::Skip(_)) => None,
-        sent => sent?.await_start(timing::promptly() + timing::overtime()).ok().flatten(),
-    };
+    let start =
+        |lab: &mut Lab| lab.send(call)?.await_start(timing::promptly() + timing::overtime());
+    let second = unless_skipped(lab, start)?.flatten();
     Ok([first].iter().chain(&second).flat_map(|running| running.tree()).collect())
 }
 
@@ -67,7 +67,7 @@ const SIGNAL_REAPS: Row = Row {
     id: "shutdown/signal-reaps",
     level: Must,
     tags: &[],
-    needs: &[Need::OwnServer, Need::EndsWithServer],
+    needs: &[Need::Posix, Need::OwnServer, Need::EndsWithServer],
     requirement: "On SIGINT and on SIGTERM the server exits and running trees are gone.",
     why: "Commands in their own sessions do not get the terminal's Ctrl-C.",
     fix: "Handle both signals: sweep every running call, then exit.",
@@ -85,20 +85,25 @@ fn signal_reaps(lab: &mut Lab) -> Checked {
     let (mut breach, other) = match (on_int, reaps_on(lab, SIGTERM)) {
         (Ok(()), Err(Stop::Breach(on_term))) => (on_term, "SIGINT is handled".into()),
         (Err(Stop::Breach(on_int)), Ok(())) => (on_int, "SIGTERM is handled".into()),
-        (Err(Stop::Breach(on_int)), Err(stop)) => (on_int, format!("on SIGTERM too: {stop}")),
+        (Err(Stop::Breach(mut on_int)), Err(stop)) => {
+            on_int.kinds.extend(stop.kinds());
+            // What no calmer trial could clear needs none.
+            on_int.basis = stop.basis().filter(|it| *it != Basis::Lateness).unwrap_or(on_int.basis);
+            (on_int, format!("on SIGTERM too: {stop}"))
+        }
         (_, on_term) => return on_term,
     };
     breach.observed += &format!("; {other}");
     Err(Stop::Breach(breach))
 }
 
-fn reaps_on(lab: &mut Lab, signal: nix::sys::signal::Signal) -> Checked {
+fn reaps_on(lab: &mut Lab, signal: i32) -> Checked {
     let server = lab.find_server_process()?;
-    let stubborn = Step::job("stubborn-child", [Ignore(libc::SIGTERM), Ignore(libc::SIGINT)]);
+    let stubborn = Step::job("stubborn-child", [Ignore(SIGTERM), Ignore(SIGINT)]);
     let trees = running_trees(lab, Call::new([stubborn, Hold]))?;
     server.signal(signal);
-    exits_within(timing::timeout_grace(), &server, signal.as_str())?;
-    trees.gone(&format!("the server's exit on {signal}"))
+    exits_within(timing::timeout_grace(), &server, signal_name(signal))?;
+    trees.gone(&format!("the server's exit on {}", signal_name(signal)))
 }
 
 pub fn exits_within(bound: Duration, server: &Process, event: &str) -> Checked {
@@ -106,7 +111,9 @@ pub fn exits_within(bound: Duration, server: &Process, event: &str) -> Checked {
         return Ok(());
     }
     let observed = format!("its process, `{}`, is still running", server.command_line());
-    Err(Basis::Lateness.breach(format!("the server exits within {bound:?} of {event}"), observed))
+    Err(Basis::Lateness
+        .breach(format!("the server exits within {bound:?} of {event}"), observed)
+        .of_kind(Kind::ServerStayed))
 }
 
 const KILL_REAPS: Row = Row {
@@ -152,19 +159,19 @@ const GUARDIAN_REPLACED: Row = Row {
 fn guardian_replaced(lab: &mut Lab) -> Checked {
     let server = lab.find_server_process()?;
     lab.end_all_probes();
-    let mut helpers = processes::descendants(server.pid);
+    let mut helpers = os::descendants(server.pid);
     helpers.retain(|helper| !helper.is_zombie && !helper.is_shell());
     if helpers.is_empty() {
-        return skip("the server keeps no helper process");
+        return unmet("the server keeps no helper process");
     }
     helpers.iter().for_each(|helper| helper.signal(SIGKILL));
     poll(timing::promptly(), || !helpers.iter().any(Process::is_alive));
-    pause(timing::moment());
+    pause(timing::settle_time());
     if let Err(stop) = lab.still_works("the end of its helpers") {
-        return skip(format!("it needs its helpers for more than that: {stop}"));
+        return unmet(format!("it needs its helpers for more than that: {stop}"));
     }
     let reaped = reaps_when_killed(lab, &server);
-    unless_also(lab, reaped, "shutdown/kill-reaps", |lab| {
+    unless_also(lab, reaped, &["shutdown/kill-reaps"], |lab| {
         lab.end_all_probes();
         lab.dismiss_server();
         kill_reaps(lab)

@@ -20,10 +20,14 @@ struct Results {
 }
 
 pub fn bench(options: &BenchOptions) -> anyhow::Result<()> {
+    ensure!(
+        crate::base::os::IS_POSIX,
+        "bench needs POSIX, to start the same commands without a server"
+    );
     ensure!(options.server.url.is_none(), "bench measures a server on stdio; it takes no --url");
     ensure!(options.server.rate.is_none(), "bench calls as fast as it can; it takes no --rate");
     options.json.iter().try_for_each(|path| console::check_savable(path))?;
-    let Subject { site, survey, .. } = &options.server.open()?;
+    let Subject { site, survey, .. } = &options.server.open(false)?;
     ensure!(site.target.url.is_none(), "bench measures a server on stdio, not one at a URL");
     ensure!(survey.tools.iter().all(Mapping::runs_commands), "no tool runs commands to measure");
     let measure = |tool: &Mapping| {

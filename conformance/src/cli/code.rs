@@ -7,6 +7,7 @@ use crate::base::words::names_any;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Language {
+    Go,
     Node,
     Python,
     Rust,
@@ -15,6 +16,7 @@ pub enum Language {
 /// A file's path in the repository, and its text. `excerpts/` holds links, for `cargo package`.
 type Source = (&'static str, &'static str);
 
+const GO: Source = ("reference/examples/go/server.go", include_str!("../../excerpts/go.go"));
 const NODE: Source = ("reference/examples/node/server.ts", include_str!("../../excerpts/node.ts"));
 const PYTHON: Source =
     ("reference/examples/python/server.py", include_str!("../../excerpts/python.py"));
@@ -31,6 +33,7 @@ macro_rules! rust {
 /// The functions and classes that meet some rows, by name.
 struct Topic {
     rows: &'static str,
+    go: &'static [&'static str],
     node: &'static [&'static str],
     python: &'static [&'static str],
     rust: &'static [(Source, &'static str)],
@@ -40,6 +43,7 @@ const TOPICS: &[Topic] = &[
     Topic {
         rows: "reaping/* detach/* cancel/kills-tree cancel/spares-* timeout/fires timeout/term-* timeout/stopped \
                job/stop-*",
+        go: &["endGroup"],
         node: &["signalGroup", "endGroup"],
         python: &["end_group"],
         rust: &[(rust!("process/session.rs"), "end"), (rust!("process/session.rs"), "signal")],
@@ -49,6 +53,7 @@ const TOPICS: &[Topic] = &[
                exec/missing-program exec/failed-start exec/blocking-streams reaping/on-timeout \
                timeout/blocked-stdin confinement/directory-used confinement/directory-missing \
                confinement/env-private confinement/inherits-basics confinement/refusal-names-cause",
+        go: &["start"],
         node: &["run"],
         python: &["start"],
         rust: &[(rust!("job/life.rs"), "spawn")],
@@ -56,6 +61,7 @@ const TOPICS: &[Topic] = &[
     Topic {
         rows: "reaping/held-pipe detach/does-not-pin detach/may-keep-writing exec/closed-pipes \
                exec/trailing-output exec/no-deadlock exec/concurrent timeout/keeps-output job/status",
+        go: &["start", "run"],
         node: &["run"],
         python: &["Command", "start", "run"],
         rust: &[(rust!("job/life.rs"), "live")],
@@ -64,6 +70,7 @@ const TOPICS: &[Topic] = &[
         rows: "timeout/* reaping/on-* cancel/* exec/exit-code exec/signal-death exec/failure-* \
                exec/streams-apart exec/runs-once snapshot/timeout-* snapshot/signal-* \
                snapshot/failure*",
+        go: &["run"],
         node: &["run"],
         python: &["run"],
         rust: &[(rust!("job/life.rs"), "end")],
@@ -71,12 +78,14 @@ const TOPICS: &[Topic] = &[
     Topic {
         rows: "truncation/* exec/output-exact exec/split-character exec/binary-output \
                exec/keeps-indent protocol/valid-unicode snapshot/cut-* snapshot/success*",
+        go: &["Write", "text"],
         node: &["Capture"],
         python: &["Capture"],
         rust: &[(rust!("job/capture.rs"), "push"), (rust!("job/capture.rs"), "render")],
     },
     Topic {
         rows: "shutdown/exits-on-eof shutdown/eof-reaps shutdown/signal-reaps job/ends-with-server",
+        go: &["main"],
         node: &["endCommandsOnShutdown", "createServer"],
         python: &["end_commands_on_shutdown", "main"],
         rust: &[(rust!("lib.rs"), "serve")],
@@ -84,25 +93,35 @@ const TOPICS: &[Topic] = &[
     Topic {
         rows: "protocol/handshake protocol/not-read-only protocol/annotations protocol/both-halves \
                protocol/output-schema protocol/bad-arguments exec/failure-* exec/empty-command",
+        go: &["run", "main"],
         node: &["createServer"],
         python: &["run"],
         rust: &[(rust!("tools/result.rs"), "into_result")],
     },
     Topic {
         rows: "shutdown/kill-reaps",
+        go: &[],
         node: &[],
         python: &[],
         rust: &[(rust!("process/guardian.rs"), "guard")],
     },
     Topic {
         rows: "confinement/directory-escape confinement/directory-aliases",
+        go: &[],
         node: &[],
         python: &[],
         rust: &[(rust!("job/root.rs"), "enter"), (rust!("job/root.rs"), "is_inside")],
     },
-    Topic { rows: "restart/*", node: &[], python: &[], rust: &[(rust!("before.rs"), "supervise")] },
+    Topic {
+        rows: "restart/*",
+        go: &[],
+        node: &[],
+        python: &[],
+        rust: &[(rust!("before.rs"), "supervise")],
+    },
     Topic {
         rows: "healthcheck/*",
+        go: &[],
         node: &[],
         python: &[],
         rust: &[(rust!("before.rs"), "await_health")],
@@ -115,6 +134,7 @@ const ONLY_IN_RUST: &str = "reaping/other-groups";
 impl Topic {
     fn items(&self, language: Language) -> Vec<(Source, &'static str)> {
         match language {
+            Language::Go => self.go.iter().map(|name| (GO, *name)).collect(),
             Language::Node => self.node.iter().map(|name| (NODE, *name)).collect(),
             Language::Python => self.python.iter().map(|name| (PYTHON, *name)).collect(),
             Language::Rust => self.rust.into(),
@@ -138,7 +158,9 @@ pub fn meeting(ids: &[&str], language: Language) -> Vec<(&'static str, String)> 
 
 /// The definition of `name`, with the comments and decorators above it.
 fn cut(source: &str, name: &str) -> Option<String> {
-    let header = Regex::new(&format!(r"^[\w() ]*\b(fn|function|def|class) {name}\b")).ok()?;
+    let header =
+        Regex::new(&format!(r"^[\w() ]*\b(fn|func|function|def|class) (\(.*?\) )?{name}\b"))
+            .ok()?;
     let lines: Vec<&str> = source.lines().collect();
     let at = lines.iter().position(|line| header.is_match(line))?;
     let indent_of = |line: &str| line.len() - line.trim_start().len();

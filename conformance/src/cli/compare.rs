@@ -1,19 +1,17 @@
 //! `shellproof compare`.
 
-use std::path::Path;
-
 use anyhow::ensure;
 
 use super::options::CompareOptions;
 use crate::base::console::save;
-use crate::checks::{self, Check};
+use crate::checks;
 use crate::report::matrix::Matrix;
-use crate::report::{Report, cause, html, markdown};
+use crate::report::{Report, html, markdown};
 
 pub fn compare(options: &CompareOptions) -> anyhow::Result<()> {
     ensure!(!options.changes || options.reports.len() > 1, "--changes needs two reports or more");
     let mut reports: Vec<Report> =
-        options.reports.iter().map(|path| load_diagnosed(path)).collect::<anyhow::Result<_>>()?;
+        options.reports.iter().map(|path| Report::load(path)).collect::<anyhow::Result<_>>()?;
     let names: Vec<String> = reports.iter().map(|report| report.server.name.clone()).collect();
     for (report, path) in reports.iter_mut().zip(&options.reports) {
         if names.iter().filter(|name| **name == report.server.name).count() > 1 {
@@ -31,15 +29,4 @@ pub fn compare(options: &CompareOptions) -> anyhow::Result<()> {
         Some(path) => save(path, &markdown::matrix(&matrix)),
         None => Ok(()),
     }
-}
-
-/// The first release's reports name no causes, but hold all that shows them.
-pub fn load_diagnosed(path: &Path) -> anyhow::Result<Report> {
-    let mut report = Report::load(path)?;
-    diagnose(&mut report, &checks::all());
-    Ok(report)
-}
-
-pub fn diagnose(report: &mut Report, known: &[Check]) {
-    cause::diagnose(&mut report.checks, |id| Some(known.iter().find(|check| check.id == id)?.fix));
 }

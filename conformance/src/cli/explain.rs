@@ -3,12 +3,12 @@
 use anyhow::bail;
 
 use super::code::{self, Language};
-use super::compare::load_diagnosed;
 use super::options::ExplainOptions;
 use crate::base::console::print;
 use crate::base::words::did_you_mean;
 use crate::checks::{self, Check};
 use crate::contract::area_of;
+use crate::report::Report;
 use crate::report::cause::{self, Cause};
 use crate::report::terminal::{self, BOLD, DIM};
 
@@ -24,7 +24,7 @@ pub fn explain(ExplainOptions { subject, lang, verbose }: &ExplainOptions) -> an
     } else if !named.is_empty() {
         (named.iter().map(|check| of_row(check)).collect::<Vec<_>>().join("\n"), named)
     } else if subject.ends_with(".json") {
-        let report = load_diagnosed(subject.as_ref())?;
+        let report = Report::load(subject.as_ref())?;
         let page = terminal::heading(&report) + &terminal::body(&report, *verbose);
         let leads: Vec<String> = report.findings().iter().map(|it| it.lead().id.clone()).collect();
         (page, those(&|id| leads.iter().any(|lead| lead == id)))

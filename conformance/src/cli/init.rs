@@ -29,7 +29,7 @@ const OPTIONAL_PARTS: &str = "\
 ";
 
 pub fn init(server: &ServerOptions) -> anyhow::Result<()> {
-    let Subject { site, survey, .. } = &server.open()?;
+    let Subject { site, survey, .. } = &server.open(false)?;
     let target = &site.target;
     let mut page = format!(
         "# A shellproof adapter for {}. Use it with --adapter FILE.\n",

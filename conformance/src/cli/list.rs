@@ -21,6 +21,7 @@ it matters and how it is usually fixed.
 | SHOULD | A breach is `warn`, unless the tool's adapter lists the row among its `promises`. |
 | property | The inputs are generated against the live server, and a failure is shrunk. |
 | slow | Runs only with `--slow`. |
+| both eras | Judged in [each protocol era](wire.md#both-eras) that the server opens in. |
 | since | The contract that added the row. |
 | promptly | Within 2 s. |
 | the reply | For a tool that hands back a [job](shapes.md), its final status. |
@@ -28,10 +29,14 @@ it matters and how it is usually fixed.
 | tree | Everything that the command started and that has not left its session. |
 | declared | By the tool's schema or its [adapter](adapters.md). |
 
-A row is `skip` when one of its [needs](#needs) cannot be met. `restart` and `healthcheck` are about
+A row is `skip` when one of its [needs](#needs) cannot be met, or for
+[three other reasons](trust.md#skips). `restart` and `healthcheck` are about
 the `before` commands of a [config](config.md), or the services of
 [another supervisor](supervisors.md). Rows that inspect or signal the server find its
 process through the probe's ancestry, and skip where they cannot.
+
+Where an adapter declares [`detached: killed`](ci.md#nothing-outlives-a-command), a detached process
+must be gone wherever a row says that it survives.
 "#;
 
 pub fn list(as_markdown: bool) {
@@ -52,8 +57,9 @@ fn page(checks: &[Check]) -> String {
             let mut needs: Vec<&str> = needs.iter().map(|need| need.describe().0).collect();
             needs.dedup();
             page += &format!(
-                "| {id} | {} | {} | {requirement} | {} |\n",
+                "| {id} | {}{} | {} | {requirement} | {} |\n",
                 check.kind(),
+                if check.is_judged_in_both_eras() { ", both eras" } else { "" },
                 check.since(),
                 needs.join(", ")
             );

@@ -19,7 +19,14 @@ pub fn known_checks(snapshots: Option<&Path>) -> anyhow::Result<Vec<Check>> {
     Ok(known)
 }
 
-pub fn select(known: &[Check], options: &RunOptions) -> anyhow::Result<Vec<Check>> {
+pub struct Selection {
+    /// All that `--skip` leaves.
+    pub allowed: Vec<Check>,
+    /// The ids of those that `--only` asks for.
+    pub wanted: Vec<String>,
+}
+
+pub fn select(known: &[Check], options: &RunOptions) -> anyhow::Result<Selection> {
     let matching = |flag: &str, patterns: &[String]| {
         let mut ids = Vec::new();
         for pattern in patterns {
@@ -45,12 +52,15 @@ pub fn select(known: &[Check], options: &RunOptions) -> anyhow::Result<Vec<Check
     };
     let only = matching("only", &options.only)?;
     let skip = matching("skip", &options.skip)?;
-    let is_selected = |check: &&Check| {
-        (only.is_empty() || only.contains(&&*check.id)) && !skip.contains(&&*check.id)
-    };
-    let selected: Vec<Check> = known.iter().filter(is_selected).cloned().collect();
+    let allowed: Vec<Check> = known.iter().filter(|it| !skip.contains(&&*it.id)).cloned().collect();
+    let is_wanted = |check: &&Check| only.is_empty() || only.contains(&&*check.id);
+    let selected: Vec<&Check> = allowed.iter().filter(is_wanted).collect();
     ensure!(!selected.is_empty(), "--skip leaves no check to run");
     let is_one_property = matches!(&selected[..], [check] if check.has(Tag::Property));
-    ensure!(options.case.is_none() || is_one_property, "--case needs --only to name one property");
-    Ok(selected)
+    ensure!(
+        options.case.is_none() || is_one_property,
+        "--case needs --only to name one row that generates its cases"
+    );
+    let wanted = selected.iter().map(|check| check.id.clone()).collect();
+    Ok(Selection { allowed, wanted })
 }

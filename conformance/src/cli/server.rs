@@ -5,39 +5,56 @@ use clap::ValueEnum;
 
 use super::host;
 use super::options::ServerOptions;
-use super::secrets::note_secrets;
-use crate::adapter::{Adapter, Mapping};
+use super::secrets::{note_adapter, note_options};
+use crate::adapter::{Adapter, Detached, Mapping};
 use crate::base::secrets::redact;
 use crate::base::words::{shell_line, text_of};
-use crate::base::{clock, regex};
+use crate::base::{clock, os, regex};
 use crate::checks;
 use crate::infer::UserChoices;
+use crate::mcp::tls;
+use crate::report::ServerInfo;
 use crate::run::{Description, Subject};
 
 /// The hidden subcommand that runs the bundled reference, in a process of its own.
 pub const REFERENCE_SERVER: &str = "reference-server";
 
 impl ServerOptions {
-    pub fn open(&self) -> anyhow::Result<Subject> {
+    /// See `UserChoices` for the flag.
+    pub fn open(&self, defers_long_waits: bool) -> anyhow::Result<Subject> {
+        note_options(self);
         match &self.from {
-            Some(file) => host::fill_in(self, file)?.open_as_given(),
-            None => self.open_as_given(),
+            Some(file) => host::fill_in(self, file)?.open_as_given(defers_long_waits),
+            None => self.open_as_given(defers_long_waits),
         }
     }
 
-    fn open_as_given(&self) -> anyhow::Result<Subject> {
+    fn open_as_given(&self, defers_long_waits: bool) -> anyhow::Result<Subject> {
         ensure!(
             self.headers.is_empty() || self.url.is_some(),
             "--header needs a server at a --url"
         );
+        if let Some(file) = &self.ca {
+            let is_secure = |url: &String| url.to_lowercase().starts_with("https:");
+            ensure!(self.url.iter().any(is_secure), "--ca needs a server at an https:// --url");
+            tls::trust(file)?;
+        }
         clock::set_scale(self.time_scale);
         let headers = self.headers.iter().map(|header| parse_header(header));
         let headers: Vec<_> = headers.collect::<anyhow::Result<_>>()?;
-        note_secrets(self, &headers);
         let adapter = match &self.adapter {
             Some(name) => Adapter::load(name, &checks::ids(&checks::all()))?,
             None => Adapter::default(),
         };
+        let mut adapter = match &self.kept_tools {
+            Some(tools) => adapter.with_kept_tools(tools, &checks::ids(&checks::all()))?,
+            None => adapter,
+        };
+        // Its job objects let nothing break away.
+        if self.is_the_reference() && !os::IS_POSIX {
+            adapter.detached = Detached::Killed;
+        }
+        note_adapter(&adapter);
         let mut command = self.command.clone();
         if command.is_empty() && self.url.is_none() {
             command.push(text_of(&std::env::current_exe()?));
@@ -56,8 +73,31 @@ impl ServerOptions {
             rate: self.rate,
             adapter,
             scratch_dir: self.scratch_dir.as_deref(),
-            choices: UserChoices { tools: &self.tools, constants: &constants, era: self.era },
+            elsewhere: self.elsewhere.resolve(),
+            choices: UserChoices {
+                tools: &self.tools,
+                constants: &constants,
+                era: self.era,
+                defers_long_waits,
+            },
         })
+    }
+
+    pub fn is_the_reference(&self) -> bool {
+        self.from.is_none() && self.url.is_none() && self.command.is_empty()
+    }
+
+    /// What the command line alone says of the server.
+    pub fn description(&self) -> ServerInfo {
+        note_options(self);
+        let command = match &self.from {
+            Some(file) => {
+                format!("({} in {})", self.name.as_deref().unwrap_or("the server"), file.display())
+            }
+            None if self.is_the_reference() => "(the bundled reference)".into(),
+            None => shell_line(self.command.iter().map(|word| redact(word))),
+        };
+        ServerInfo { command, url: self.url.as_deref().map(redact), ..ServerInfo::default() }
     }
 
     /// `shellproof run OPTIONS` for one tool of this server, ready to paste but for its secrets.
@@ -89,6 +129,9 @@ impl ServerOptions {
         for header in &self.headers {
             option("header", header.clone());
         }
+        if let Some(file) = &self.ca {
+            option("ca", text_of(file));
+        }
         if let Some(rate) = self.rate {
             option("rate", rate.to_string());
         }
@@ -101,6 +144,7 @@ impl ServerOptions {
         if self.time_scale != 1.0 {
             option("time-scale", self.time_scale.to_string());
         }
+        words.extend(self.elsewhere.words());
         if !self.command.is_empty() {
             words.push("--".into());
             words.extend(self.command.clone());

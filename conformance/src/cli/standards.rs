@@ -28,7 +28,9 @@ impl<'a> Standards<'a> {
     /// The one that was asked for, or else the oldest that a file names.
     pub fn contract(&self) -> u32 {
         let kept = self.expectations.iter().filter(|_| !self.options.update_expected);
-        let named = kept.map(|it| it.contract).chain(self.baseline.iter().map(Baseline::contract));
+        let named = kept
+            .filter_map(Expectations::contract)
+            .chain(self.baseline.iter().map(Baseline::contract));
         self.options.contract.unwrap_or(named.fold(NEWEST_CONTRACT, u32::min))
     }
 

@@ -1,16 +1,24 @@
 //! The terms of the contract: what a row needs, how much it weighs, and what can come of it.
 
+mod kind;
 mod need;
 mod stop;
 pub mod timing;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::kind::{Kind, Kinds, Observed, kinds_where};
 pub use self::need::Need;
-pub use self::stop::{Basis, Breach, Checked, Stop, breach, leak, require, skip, undecided};
+pub use self::stop::{
+    Basis, Breach, Checked, OfKind, Rows, SkipKind, Stop, blocked, breach, require, restricted,
+    undecided, unmet,
+};
 
 /// Each contract adds rows to the one before it.
-pub const NEWEST_CONTRACT: u32 = 2;
+pub const NEWEST_CONTRACT: u32 = 3;
+
+/// A run also gives this row every fault that another check sees only on a used server.
+pub const USED_SERVER_ID: &str = "history/used-server";
 
 /// What a file means that names no contract.
 pub fn first_contract() -> u32 {

@@ -3,6 +3,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
+    Posix,
     ArgumentList,
     Shell,
     Stdin,
@@ -20,6 +21,8 @@ pub enum Need {
     CapIfAny(usize),
     KnownCap,
     ExactCap(usize),
+    /// Commands see the files that the check makes.
+    Folder,
     Root,
     SymlinkedRoot,
     Stdio,
@@ -43,6 +46,7 @@ pub enum Need {
     EndsWithLeader,
     EndsWithServer,
     Detaching,
+    TimedJobs,
     ClearingUp,
     /// As `ClearingUp`, but the check runs in any case.
     ClearingUpIfAny,
@@ -65,6 +69,7 @@ impl Need {
     /// Its name on the contract page, and what that means.
     pub fn describe(self) -> (&'static str, &'static str) {
         match self {
+            Self::Posix => ("POSIX", "Signals, sessions and descriptors, which Windows lacks."),
             Self::ArgumentList => ("argv", "A tool that takes an argument list."),
             Self::Shell => ("shell", "A tool whose command a shell reads."),
             Self::Stdin => ("stdin", "An argument for stdin."),
@@ -75,8 +80,8 @@ impl Need {
             ),
             Self::OutputSchema => ("output schema", "A tool that declares one."),
             Self::TimeoutArgument => ("timeout argument", "A timeout that is set per call."),
-            Self::OptionalTimeout => ("optional timeout", "A call that can go without one."),
-            Self::Timeout => ("timeout", "A way to set one, per call or at launch."),
+            Self::OptionalTimeout => ("optional timeout", "A call that can leave out its timeout."),
+            Self::Timeout => ("timeout", "A way to set a timeout, per call or at launch."),
             Self::ShortTimeout => ("short timeout", "A timeout of 1 s, per call or at launch."),
             Self::ShortTimeoutIfAny => {
                 ("(short timeout)", "A timeout of 1 s if one can be set; the row runs in any case.")
@@ -86,6 +91,11 @@ impl Need {
             }
             Self::KnownCap => ("known cap", "A cap that can be set, is declared or was measured."),
             Self::ExactCap(_) => ("exact cap", "A cap that can be set to the case's own."),
+            Self::Folder => (
+                "folder",
+                "Commands that share the harness's folder. A directory, a root and a config need \
+                 that too.",
+            ),
             Self::Root => ("root", "A known directory that commands are confined to."),
             Self::SymlinkedRoot => ("symlinked root", "`{dir}` as the root, given as a symlink."),
             Self::Stdio => ("stdio", "A server on stdio."),
@@ -112,18 +122,22 @@ impl Need {
             Self::NoScreen => {
                 ("no screen", "Results that hold output, and not a terminal's screen.")
             }
-            Self::Status => ("status", "Anything but a bare terminal, where no command has one."),
+            Self::Status => {
+                ("status", "A tool that gives exit statuses, which a bare terminal does not.")
+            }
             Self::JobStatus => {
-                ("job status", "A handle that is more than a bare terminal to read.")
+                ("job status", "Reading a job gives its status, and not only a terminal's text.")
             }
             Self::OpenCall => {
                 ("open call", "A call that stays open for as long as its command runs.")
             }
-            Self::EndsWithLeader => {
-                ("ends with leader", "No job that by design runs on while its descendants do.")
-            }
-            Self::Detaching => {
-                ("detaching", "No job that by design runs on while its detached descendants do.")
+            Self::EndsWithLeader => (
+                "ends with leader",
+                "A job ends when its first process exits, whatever its descendants do.",
+            ),
+            Self::Detaching => ("detaching", "A detached process does not keep its job running."),
+            Self::TimedJobs => {
+                ("timed jobs", "No declaration that the timeout is for the foreground only.")
             }
             Self::EndsWithServer => {
                 ("ends with server", "No declaration that jobs outlive the server.")
@@ -133,9 +147,10 @@ impl Need {
                 "After the command's exit its session is closed, or a job that holds its \
                  descendants is stopped. Only then is the row judged.",
             ),
-            Self::ClearingUpIfAny => {
-                ("(clearing up)", "The same, and the row runs also where no tool closes a session.")
-            }
+            Self::ClearingUpIfAny => (
+                "(clearing up)",
+                "As for \"clearing up\", but the row also runs if no tool closes a session.",
+            ),
             Self::Handle => ("handle", "A tool that can hand back a running job."),
             Self::NamedJob => {
                 ("named job", "An argument that asks for a job, or a reply that names one.")
@@ -146,12 +161,14 @@ impl Need {
             Self::Input => ("input", "A call that writes to a job's stdin."),
             Self::Session => ("session", "A tool whose commands go into a lasting shell."),
             Self::Close => ("close", "A call that closes a session."),
-            Self::ConfiguredVariable(_) => {
-                ("configured variable", "The server is launched with one to give to commands.")
-            }
-            Self::ServerVariable(..) => {
-                ("server variable", "The server is launched with one in its own environment.")
-            }
+            Self::ConfiguredVariable(_) => (
+                "configured variable",
+                "The server is launched with a variable to give to commands.",
+            ),
+            Self::ServerVariable(..) => (
+                "server variable",
+                "The server is launched with a variable in its own environment.",
+            ),
         }
     }
 }

@@ -35,11 +35,11 @@ durations! {
     /// How long a server that has met a fatal error may go on answering, while it flushes its logs.
     winding_down = 1_500;
     /// Long enough for a server to act on something, where no event would show it.
-    moment = 300;
+    settle_time = 300;
     /// Between the writes of a command that never stops writing.
     chatter = 50;
     /// A short wait whose only use is to make a flaw easier to see.
-    glance = 40;
+    short_pause = 40;
     /// Between the forks of a tree that keeps growing.
     fork_gap = 4;
     /// The work that `setsid job &` does before it has left the session.
@@ -64,5 +64,7 @@ durations! {
 pub const LONGEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// The least that a command gets between a signal that it can catch and SIGKILL.
 pub const TIME_TO_CLEAN_UP: Duration = Duration::from_millis(20);
+/// The same after a stop.
+pub const TIME_TO_SAVE: Duration = Duration::from_secs(1);
 /// Timers and reported durations round; this much is never held against a server.
 pub const ROUNDING: Duration = Duration::from_millis(20);

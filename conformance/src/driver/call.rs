@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Pending;
-use super::session::{Sessions, fresh_name};
+use super::session::Sessions;
 use crate::adapter::{Mapping, Outcome, Parts, Request, ResultMap};
 use crate::contract::Checked;
 use crate::mcp::{Answer, Life, Runs};
@@ -19,7 +19,7 @@ pub struct Driver {
     tool: Rc<Mapping>,
     /// What a server may echo without meaning anything by it.
     own_words: String,
-    pub(super) sessions: Rc<Sessions>,
+    pub sessions: Rc<Sessions>,
 }
 
 /// The way by which a command's result is to come, where the tool leaves a choice.
@@ -38,9 +38,13 @@ pub struct Order {
     pub route: Route,
     /// The script, if the command is the probe.
     pub script: Option<SavedScript>,
+    /// The command is the probe, with nothing around it.
+    pub is_bare: bool,
     pub wants_progress: bool,
     /// Once the command has ended by itself, close the session or stop the job that holds the rest.
     pub clears_up: bool,
+    /// Whether the witness saw other commands alive when this one was asked for.
+    pub is_beside_others: bool,
     /// Of output that comes in pages, no more than about this is fetched.
     pub read_limit: usize,
 }
@@ -60,8 +64,7 @@ impl Driver {
 
     pub fn send(&self, server: &Rc<Server>, mut order: Order) -> Checked<Pending> {
         let seat = self.sessions.seat(&self.tool, server, order.script.clone())?;
-        let mut variables = seat.variables.clone();
-        variables.entry("handle".into()).or_insert_with(fresh_name);
+        let variables = seat.variables.clone().or_chosen("handle");
         let mut gate = None;
         if let Some(handle) = &self.tool.handle {
             let patiently = handle.patiently.as_ref().filter(|_| order.route == Route::Direct);
@@ -90,16 +93,9 @@ impl Driver {
         Outcome::read(map, parts, &self.own_words, Duration::ZERO)
     }
 
-    pub(super) fn as_shown(&self, outcome: Outcome) -> Outcome {
+    pub(super) fn as_shown(&self, mut outcome: Outcome) -> Outcome {
+        outcome.tells_status &= outcome.shows_codes || self.tool.tells_status();
         if self.tool.terminal.is_some() { outcome.rendered() } else { outcome }
-    }
-
-    pub fn keep_to_one_session(&self, on: bool) {
-        self.sessions.keep_to_one(on);
-    }
-
-    pub fn close_sessions(&self) -> Checked {
-        self.sessions.close_all()
     }
 }
 

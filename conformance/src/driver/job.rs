@@ -3,12 +3,12 @@
 //! It never blocks. It also never reads while the probe is writing, so that what a server keeps
 //! and what it drops does not depend on a race.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::Value;
 
 use super::{Driver, Order};
-use crate::adapter::{Handle, Operation, Outcome, Parts, Rule, State, Variables};
+use crate::adapter::{Handle, Operation, Outcome, OwnedId, Parts, Rule, State, Variables};
 use crate::contract::timing;
 use crate::mcp::{Answer, Reply, Ticket};
 use crate::server::Server;
@@ -22,6 +22,8 @@ const MOST_RESTLESS_READS: usize = 5;
 #[derive(Clone, Copy, PartialEq)]
 enum Question {
     Read,
+    /// The second half of a read, where each stream takes a call.
+    ReadStderr,
     Status,
 }
 
@@ -35,6 +37,8 @@ pub struct Job {
     opening: Parts,
     /// The replies that hold its output.
     pages: Vec<Outcome>,
+    /// The first half of a read whose second is still to come.
+    stdout_alone: Option<Outcome>,
     fetched: usize,
     reads_since_the_end: usize,
     /// The last reply about its state.
@@ -46,6 +50,7 @@ pub struct Job {
     /// The last read may have left output behind.
     has_more: bool,
     was_stopped: bool,
+    has_heard_status: bool,
     /// Why no more can be learnt.
     pub failure: Option<Answer>,
 }
@@ -57,13 +62,12 @@ impl Job {
         at: Instant,
         driver: &Driver,
         order: &Order,
-        mut variables: Variables,
+        variables: Variables,
         shows_output: bool,
     ) -> Option<Self> {
         let handle = driver.tool().handle.clone()?;
-        if let Some(source) = &handle.id {
-            variables.insert("handle".into(), source.read(&first.parts)?);
-        }
+        let mut variables = handle.variables_after(&first.parts, variables);
+        variables.id("handle")?;
         let has_ended = first.state == State::Ended && first.shows_codes;
         let is_complete = handle.reads == Rule::Everything || handle.repeats_start;
         let needs_no_read = has_ended
@@ -74,8 +78,9 @@ impl Job {
         }
         let given = handle.cursor.as_ref().and_then(|source| source.read(&first.parts));
         let counts = shows_output && !is_complete && (given.is_some() || handle.cursor.is_none());
-        let cursor = given.filter(|_| counts).unwrap_or(handle.first_cursor.clone());
-        variables.insert("cursor".into(), cursor);
+        if counts {
+            handle.move_cursors(&first.parts, &mut variables);
+        }
         Some(Self {
             driver: driver.clone(),
             handle,
@@ -85,6 +90,7 @@ impl Job {
             began: at,
             opening: first.parts.clone(),
             pages: Vec::from_iter(counts.then(|| first.clone())),
+            stdout_alone: None,
             fetched: 0,
             reads_since_the_end: 0,
             standing: first.clone(),
@@ -93,6 +99,7 @@ impl Job {
             last_asked: at,
             has_more: true,
             was_stopped: false,
+            has_heard_status: false,
             failure: None,
         })
     }
@@ -117,7 +124,8 @@ impl Job {
     pub fn advance(&mut self, server: &Server) {
         self.collect(server);
         if self.asking.is_none() && !self.is_over() && Instant::now() >= self.next_question_at() {
-            self.ask(server, self.ended_at.is_none());
+            let lacks_an_id = !self.has_heard_status && self.handle.lacks_an_id(&self.variables);
+            self.ask(server, self.ended_at.is_none() || lacks_an_id);
         }
     }
 
@@ -128,9 +136,13 @@ impl Job {
         } else {
             Question::Read
         };
+        self.send(server, question);
+        self.last_asked = Instant::now();
+    }
+
+    fn send(&mut self, server: &Server, question: Question) {
         let params = self.driver.tool().params_of(self.operation(question), &self.variables);
         self.asking = Some((question, server.client().request("tools/call", params)));
-        self.last_asked = Instant::now();
     }
 
     pub fn collect(&mut self, server: &Server) {
@@ -139,6 +151,9 @@ impl Job {
         {
             self.asking = None;
             self.hear(question, reply);
+            if self.stdout_alone.is_some() && self.failure.is_none() {
+                self.send(server, Question::ReadStderr);
+            }
         }
     }
 
@@ -148,22 +163,22 @@ impl Job {
         // Soon after the event, and then less and less often.
         let since = |event: Instant| {
             let waited = self.last_asked.saturating_duration_since(event);
-            self.last_asked + (waited / 4).min(timing::moment() / 2)
+            self.last_asked + (waited / 4).min(timing::settle_time() / 2)
         };
         match leader {
             _ if self.ended_at.is_some() && tells_end => self.last_asked,
-            _ if self.ended_at.is_some() => self.last_asked + timing::glance() * 2,
+            _ if self.ended_at.is_some() => self.last_asked + timing::short_pause() * 2,
             None => since(self.began),
             // A shell that has yet to start the command may well look idle.
             Some(None) if self.handle.id.is_none() && self.last_asked == self.began => {
                 self.began + timing::promptly()
             }
-            Some(None) => self.last_asked + timing::moment(),
+            Some(None) => self.last_asked + timing::settle_time(),
             Some(Some(leader)) => match leader.ended() {
                 Some(ended) if tells_end => since(ended),
-                Some(ended) => ended + timing::glance() * 2,
-                None if leader.is_at_rest() => self.last_asked + timing::moment(),
-                None if self.handle.status.is_some() => self.last_asked + timing::moment(),
+                Some(ended) => ended + timing::short_pause() * 2,
+                None if leader.is_at_rest() => self.last_asked + timing::settle_time(),
+                None if self.handle.status.is_some() => self.last_asked + timing::settle_time(),
                 // A server may need a read before it takes any more from the pipe.
                 None => self.last_asked + timing::promptly() + timing::overtime(),
             },
@@ -179,8 +194,12 @@ impl Job {
     }
 
     fn operation(&self, question: Question) -> &Operation {
-        let status = self.handle.status.as_ref().filter(|_| question == Question::Status);
-        status.unwrap_or(&self.handle.read)
+        let special = match question {
+            Question::Read => &None,
+            Question::ReadStderr => &self.handle.read_stderr,
+            Question::Status => &self.handle.status,
+        };
+        special.as_ref().unwrap_or(&self.handle.read)
     }
 
     fn hear(&mut self, question: Question, reply: Reply) {
@@ -191,9 +210,21 @@ impl Job {
         let operation = self.operation(question);
         let mut parts = Parts::of(reply.answer);
         if operation.lists {
-            parts = parts.entry_of(self.variables.get("handle").unwrap_or(&Value::Null));
+            parts =
+                parts.entry_of(self.variables.id("handle").map_or(&Value::Null, OwnedId::value));
         }
-        let outcome = self.driver.read_as(self.driver.tool().result_of(operation), parts);
+        let mut outcome = self.driver.read_as(self.driver.tool().result_of(operation), parts);
+        if let Some(stdout) = self.stdout_alone.take() {
+            self.handle.move_stderr_cursor(&outcome.parts, &mut self.variables);
+            outcome = stdout.with_stderr_of(outcome);
+        } else if question == Question::Read && self.handle.read_stderr.is_some() {
+            self.stdout_alone = Some(outcome);
+            return;
+        }
+        if question == Question::Status {
+            self.handle.save_ids(&outcome.parts, &mut self.variables);
+            self.has_heard_status = true;
+        }
         let tells_state = question == Question::Status || self.handle.status.is_none();
         // A server may forget a job once it has told of its end.
         let is_afterthought = self.ended_at.is_some() && tells_state;
@@ -201,7 +232,7 @@ impl Job {
             self.ended_at = self.means_ended(&outcome).then_some(reply.at);
             self.standing = outcome.clone();
         }
-        if question == Question::Read {
+        if question != Question::Status {
             self.keep(outcome, is_afterthought);
         }
     }
@@ -225,9 +256,7 @@ impl Job {
             Rule::Everything => last.output_size() == size,
             Rule::New | Rule::Cursor => last.parts.text == page.parts.text,
         });
-        if let Some(next) = self.handle.cursor.as_ref().and_then(|it| it.read(&page.parts)) {
-            self.variables.insert("cursor".into(), next);
-        }
+        self.handle.move_cursors(&page.parts, &mut self.variables);
         self.fetched += size;
         // Where nothing tells of the end, the output has ended when it stands still.
         self.reads_since_the_end += usize::from(self.ended_at.is_some());
@@ -253,10 +282,4 @@ impl Job {
             self.pages.push(page);
         }
     }
-}
-
-/// The placeholders for a wait of this length.
-pub fn wait_variables(length: Duration) -> [(String, Value); 2] {
-    let seconds = length.as_secs_f64().ceil() as u64;
-    [("wait_seconds".into(), seconds.into()), ("wait_ms".into(), (seconds * 1000).into())]
 }

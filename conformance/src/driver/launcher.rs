@@ -1,6 +1,7 @@
 //! Holds one server at a time: launched when it is first wanted, and again after a dismissal.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -8,8 +9,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Site;
-use crate::base::bell::Bell;
 use crate::base::interrupt::interrupted;
+use crate::base::notifier::Notifier;
 use crate::base::sync::{Permit, Semaphore};
 use crate::base::words::text_of;
 use crate::contract::{Checked, timing, undecided};
@@ -19,7 +20,7 @@ use crate::witness::Folder;
 /// Start-up is the one part of a check that is heavy on the processor.
 static STARTING: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
 
-fn cores() -> usize {
+pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(2, usize::from)
 }
 
@@ -33,30 +34,33 @@ pub struct Launcher<'a> {
     /// All other references are weak, so a dismissal really ends it.
     server: Option<Rc<Server>>,
     /// The server of an earlier check, with its settings. It is used if those are wanted again.
-    spare: Option<(Settings, Rc<Server>)>,
-    /// Whether `server` was the spare.
+    idle: Option<(Settings, Rc<Server>)>,
+    /// Whether `server` was the idle one.
     is_shared: bool,
     folder: Folder,
     site: &'a Site,
     settings: Settings,
     usual_timeout: Duration,
-    bell: Bell,
+    /// For a server that takes a program only by its name.
+    pub puts_probe_on_path: bool,
+    notifier: Notifier,
     /// What the last server left to show, once it has gone.
     last_evidence: Evidence,
 }
 
 impl<'a> Launcher<'a> {
     /// `usual_timeout` stands for `{timeout}` unless the settings have one.
-    pub fn new(site: &'a Site, usual_timeout: Duration, bell: Bell) -> Checked<Self> {
+    pub fn new(site: &'a Site, usual_timeout: Duration, notifier: Notifier) -> Checked<Self> {
         Ok(Self {
             server: None,
-            spare: None,
+            idle: None,
             is_shared: false,
             folder: site.scratch.folder()?,
             site,
             settings: Settings::default(),
             usual_timeout,
-            bell,
+            puts_probe_on_path: false,
+            notifier,
             last_evidence: Evidence::default(),
         })
     }
@@ -68,10 +72,9 @@ impl<'a> Launcher<'a> {
     /// The placeholders that stand for the folder.
     pub fn variables(&self) -> BTreeMap<String, Value> {
         let dir = self.settings.dir.clone().unwrap_or_else(|| text_of(&self.folder.dir));
-        BTreeMap::from([
-            ("dir".into(), dir.into()),
-            ("probe".into(), text_of(&self.folder.probe()).into()),
-        ])
+        let far_probe = self.site.target.far_probe.clone();
+        let probe = far_probe.unwrap_or_else(|| text_of(&self.folder.probe()));
+        BTreeMap::from([("dir".into(), dir.into()), ("probe".into(), probe.into())])
     }
 
     /// A server that was launched with other settings is dismissed.
@@ -86,13 +89,18 @@ impl<'a> Launcher<'a> {
     /// Writes the config that the line names, if it names one.
     pub fn prepare_launch(&self) -> Checked<LaunchLine> {
         let template = self.site.target.template();
-        let line = LaunchLine::new(
+        let mut line = LaunchLine::new(
             &self.site.target,
             &self.settings,
             self.variables(),
             &self.folder.dir.join(template.file_name()),
             self.usual_timeout,
         )?;
+        if let Some(path) = env::var_os("PATH").filter(|_| self.puts_probe_on_path) {
+            let path = env::join_paths(env::split_paths(&path).chain([self.folder.dir.clone()]));
+            // First, so that the user's own setting replaces it.
+            line.env.insert(0, ("PATH".into(), path.map_err(undecided)?));
+        }
         if let Some(config) = &line.config {
             self.folder.write(template.file_name(), config.as_bytes())?;
         }
@@ -104,36 +112,47 @@ impl<'a> Launcher<'a> {
         let server = match self.server.take() {
             Some(server) => server,
             None if interrupted() => return Err(undecided("interrupted")),
-            None => self.take_spare().map_or_else(|| self.start(), Ok)?,
+            None => self.take_idle().map_or_else(|| self.start(), Ok)?,
         };
         Ok(self.server.insert(server))
     }
 
-    fn take_spare(&mut self) -> Option<Rc<Server>> {
-        let spare = self.spare.take().filter(|(settings, _)| *settings == self.settings);
-        self.is_shared = spare.is_some();
-        spare.map(|(_, server)| server)
+    fn take_idle(&mut self) -> Option<Rc<Server>> {
+        let idle = self.idle.take().filter(|(settings, _)| *settings == self.settings);
+        self.is_shared = idle.is_some();
+        idle.map(|(_, server)| server)
     }
 
     fn start(&self) -> Checked<Rc<Server>> {
-        let Site { target, scratch } = self.site;
+        let Site { target, scratch, .. } = self.site;
         let line = self.prepare_launch()?;
-        Ok(Rc::new(Server::start(target, &self.settings, &line, &self.bell, scratch.path())?))
+        Ok(Rc::new(Server::start(target, &self.settings, &line, &self.notifier, scratch.path())?))
+    }
+
+    /// The one that has been opened, if there is one.
+    pub fn current(&self) -> Option<&Server> {
+        self.server.as_deref().filter(|server| server.opened().is_some())
+    }
+
+    pub fn answers_all_within(&self, limit: Duration) -> bool {
+        let Some(server) = self.current() else { return true };
+        let inbox = &server.client().inbox;
+        self.notifier.holds_within(limit, || inbox.is_idle() || server.death().is_some());
+        inbox.is_idle()
     }
 
     /// Sets the server aside for the next check. Says whether there is one fit for that.
     pub fn hand_on(&mut self) -> bool {
         let settings = std::mem::take(&mut self.settings);
         self.last_evidence = Evidence::default();
-        let Some(server) = self.server.take() else { return self.spare.is_some() };
+        let Some(server) = self.server.take() else { return self.idle.is_some() };
         let inbox = &server.client().inbox;
-        // Commands that the check left running have just been killed.
         let is_fit = server.opened().is_some()
             && settings.suit_other_checks()
-            && self.bell.holds_within(timing::moment(), || inbox.is_idle())
+            && inbox.is_idle()
             && server.exit().is_none();
         inbox.begin_anew();
-        self.spare = is_fit.then_some((settings, server));
+        self.idle = is_fit.then_some((settings, server));
         is_fit
     }
 
@@ -146,7 +165,7 @@ impl<'a> Launcher<'a> {
 
     /// The server, launched and opened now if need be.
     pub fn open(&mut self) -> Checked<&Rc<Server>> {
-        self.server = self.server.take().or_else(|| self.take_spare());
+        self.server = self.server.take().or_else(|| self.take_idle());
         if self.server.as_ref().is_none_or(|server| server.opened().is_none()) {
             let permit = STARTING.acquire();
             let opened = self.try_to_open(timing::timeout_grace())?;
@@ -181,9 +200,9 @@ impl<'a> Launcher<'a> {
     }
 
     pub fn evidence(&self) -> Evidence {
-        match &self.server {
-            Some(server) => Evidence { is_shared: self.is_shared, ..server.evidence() },
-            None => self.last_evidence.clone(),
-        }
+        let Some(server) = &self.server else { return self.last_evidence.clone() };
+        let mut evidence = Evidence { is_shared: self.is_shared, ..server.evidence() };
+        evidence.departures.extend(self.last_evidence.departures.clone());
+        evidence
     }
 }

@@ -2,20 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::Value;
 
-use crate::adapter::{Mapping, Variables, wording};
-use crate::contract::{Checked, Stop, skip};
+use crate::adapter::{Mapping, OwnedId, Variables, wording};
+use crate::contract::{Basis, Checked, Stop, restricted, unmet};
 use crate::server::{Server, run_setup};
 use crate::witness::SavedScript;
-
-/// For a job or a session that the caller names. It is none of the user's own.
-pub fn fresh_name() -> Value {
-    static NAMES: AtomicUsize = AtomicUsize::new(1);
-    format!("shellproof-{}-{}", std::process::id(), NAMES.fetch_add(1, Relaxed)).into()
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
@@ -48,6 +41,28 @@ impl Sessions {
         self.keeps_to_one.set(on);
     }
 
+    pub fn keeps_to_one(&self) -> bool {
+        self.keeps_to_one.get()
+    }
+
+    /// Whether the next command will go into a session that has been used.
+    pub fn has_a_used_one(&self) -> bool {
+        let is_taken_again = |seat: &Rc<Seat>| match seat.state.get() {
+            Use::Closed => false,
+            state => state == Use::Free || self.keeps_to_one(),
+        };
+        self.seats.borrow().iter().any(is_taken_again)
+    }
+
+    /// So that the next command gets a new session.
+    pub fn retire_the_idle(&self) {
+        let seats = self.seats.borrow();
+        seats
+            .iter()
+            .filter(|it| it.state.get() == Use::Free)
+            .for_each(|it| it.state.set(Use::Spent));
+    }
+
     pub fn seat(
         &self,
         tool: &Mapping,
@@ -58,7 +73,8 @@ impl Sessions {
         let seat = match self.reusable(tool)? {
             Some(seat) => seat,
             None => {
-                let seat = Rc::new(Seat::open(tool, server, variables)?);
+                let seat = Seat::open(tool, server, variables).or_else(|it| self.if_full(it))?;
+                let seat = Rc::new(seat);
                 self.seats.borrow_mut().extend(tool.session.as_ref().map(|_| seat.clone()));
                 seat
             }
@@ -72,15 +88,27 @@ impl Sessions {
         self.seats.take().iter().try_for_each(|seat| seat.close())
     }
 
+    /// The sessions that are open are the control for a limit on sessions.
+    fn if_full<T>(&self, refusal: Stop) -> Checked<T> {
+        if !wording::at_capacity().is_match(&refusal.to_string()) {
+            Err(refusal)
+        } else if self.seats.borrow().is_empty() {
+            Err(Basis::Lateness.blocked(&["history/used-server"], refusal))
+        } else {
+            restricted(refusal)
+        }
+    }
+
     fn variables_on(&self, server: &Rc<Server>, tool: &Mapping) -> Checked<Variables> {
         let known = self.set_up.borrow().clone();
         if let Some((_, variables)) = known.filter(|(it, _)| it.ptr_eq(&Rc::downgrade(server))) {
             return Ok(variables);
         }
         self.seats.take();
-        let mut variables = server.variables();
-        variables.entry("session".into()).or_insert_with(fresh_name);
-        let variables = run_setup(&tool.setup, variables, |method, it| server.ask(method, it))?;
+        let variables = server.variables().or_chosen("session");
+        let variables =
+            run_setup(tool, &tool.setup, variables, |method, it| server.ask(method, it))?;
+        tool.teardown.iter().for_each(|call| server.owe(tool.params_of(call, &variables)));
         self.set_up.replace(Some((Rc::downgrade(server), variables.clone())));
         Ok(variables)
     }
@@ -90,7 +118,7 @@ impl Sessions {
         seats.retain(|seat| seat.state.get() != Use::Closed);
         if self.keeps_to_one.get() || tool.has_one_session() {
             if seats.iter().any(|seat| seat.is_occupied()) {
-                return skip("its one session takes one command at a time");
+                return unmet("its one session takes one command at a time");
             }
             return Ok(seats.first().cloned());
         }
@@ -108,13 +136,10 @@ impl Seat {
     fn open(tool: &Mapping, server: &Rc<Server>, mut variables: Variables) -> Checked<Self> {
         if let Some(session) = &tool.session {
             if !tool.has_one_session() {
-                variables.insert("session".into(), fresh_name());
+                variables.set_id("session", Some(OwnedId::chosen()));
             }
-            let opened = run_setup(&session.open, variables, |method, it| server.ask(method, it));
-            variables = match opened {
-                Err(Stop::Undecided(why)) if wording::at_capacity().is_match(&why) => skip(why)?,
-                opened => opened?,
-            };
+            variables =
+                run_setup(tool, &session.open, variables, |method, it| server.ask(method, it))?;
         }
         let farewell = tool.closer().map(|close| tool.params_of(close, &variables));
         farewell.iter().for_each(|call| server.owe(call.clone()));

@@ -2,9 +2,9 @@
 
 use shellproof_probe::{Kept, Pattern, Step, Stream};
 
-use super::calibrate::try_out;
 use super::fields;
-use super::locate::add_flags;
+use super::locate::{Replies, add_flags, raised_in};
+use super::trial::try_out;
 use crate::adapter::Mapping;
 use crate::contract::{Checked, timing};
 use crate::driver::Site;
@@ -33,15 +33,20 @@ fn forget_the_cap(mapping: &mut Mapping) {
 }
 
 /// Learns the cut flags, and where a cap lies that nobody declares. A cut that the server does
-/// not admit is lost output, not a cap.
-pub fn study(site: &Site, mapping: &mut Mapping) -> anyhow::Result<()> {
+/// not admit is lost output, not a cap. `foreign` has the usual replies of a tool in another language.
+pub fn study(site: &Site, mapping: &mut Mapping, foreign: Option<&Replies>) -> anyhow::Result<()> {
     let mut lab = Lab::new(site, mapping, &[])?;
     let flood = |lab: &mut Lab, stream, bytes, cap| -> Checked<Option<(Kept, bool)>> {
         let call = Call::new([Step::Flood(stream, Pattern::ascii(bytes))]).cap(cap);
         Ok(try_out(lab, call, timing::patience())?.map(|(outcome, _)| {
-            add_flags(&mut lab.tool_mut().result, &outcome.parts);
+            let result = &mut lab.tool_mut().result;
+            add_flags(result, &outcome.parts);
             let kept = Pattern::ascii(bytes).kept_in(&outcome.output(stream));
-            (kept, outcome.admits_cut(stream) || outcome.marked)
+            let is_admitted = outcome.admits_cut(stream) || outcome.marked;
+            let raised = foreign.filter(|_| !kept.whole && !is_admitted);
+            let raised = raised.and_then(|usual| raised_in(&outcome.parts, usual));
+            result.truncated = result.truncated.take().or(raised.clone());
+            (kept, is_admitted || raised.is_some())
         }))
     };
     let cap = lab.switch_cap(4096);
@@ -49,10 +54,21 @@ pub fn study(site: &Site, mapping: &mut Mapping) -> anyhow::Result<()> {
     let flooded = flood(&mut lab, Stream::Stdout, size, cap)?;
     let may_be_another_unit = mapping.arguments.cap.is_some()
         && !fields::cap_is_in_bytes(&mapping.listing, &mapping.arguments);
-    if may_be_another_unit && flooded.as_ref().is_some_and(|(kept, _)| kept.whole) {
+    // The control: an argument that changes nothing is an ignored cap, and is judged as one.
+    let has_an_effect = |lab: &mut Lab| -> Checked<bool> {
+        let mut kept_at = |cap| {
+            let cap = lab.switch_cap(cap);
+            let flooded = flood(lab, Stream::Stdout, 3 << 20, cap)?;
+            Checked::Ok(flooded.map(|(kept, _)| kept.head + kept.tail))
+        };
+        Ok(kept_at(1)? != kept_at(4096)?)
+    };
+    let is_whole = flooded.as_ref().is_some_and(|(kept, _)| kept.whole);
+    if may_be_another_unit && is_whole && has_an_effect(&mut lab)? {
         // It counts lines or kilobytes, so it is left at its default.
         forget_the_cap(mapping);
-        return study(site, mapping);
+        drop(lab);
+        return study(site, mapping, foreign);
     }
     if let Some((kept, _)) = flooded.filter(|(kept, admitted)| !kept.whole && *admitted) {
         let kept = kept.head + kept.tail;

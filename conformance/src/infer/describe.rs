@@ -1,17 +1,13 @@
 //! Says what was inferred, so that a user can see a wrong guess.
 
-use super::calibrate::Origin;
 use crate::adapter::{Form, Handle, Mapping, Operation, Rule, Source, Terminal, Unit};
 use crate::server::Target;
 
-pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<String> {
-    let timeout_reads = match origin {
-        Origin::Adapter => return vec!["as the adapter describes it".into()],
-        Origin::Dialect(name) => {
-            return [format!("the {name} dialect")].into_iter().chain(traits(mapping)).collect();
-        }
-        Origin::Inferred { timeout_reads } => timeout_reads,
-    };
+pub fn arguments_and_results(
+    target: &Target,
+    mapping: &Mapping,
+    timeout_reads: Option<String>,
+) -> Vec<String> {
     let arguments = &mapping.arguments;
     let only_reads = mapping.handle.as_ref().filter(|handle| handle.patiently.is_none());
     let result = only_reads.map_or(&mapping.result, |handle| mapping.result_of(&handle.read));
@@ -20,9 +16,12 @@ pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<Strin
     let codes = codes.find(|result| !result.exit_code.is_empty()).unwrap_or(result);
     let form = match arguments.form {
         Form::Shell => "a line that a shell reads",
+        Form::Words if !crate::base::os::IS_POSIX => {
+            "a line, in which shellproof uses no shell syntax"
+        }
         Form::Words => "a line split into words, with no shell",
         Form::Argv => "an argument list",
-        Form::Program => "a program, with its arguments apart",
+        Form::Program => "a program, and a separate list of arguments",
     };
     let mut notes = vec![format!("command: `{}`, {form}", arguments.command)];
     let mut timeout = match (&arguments.timeout, arguments.timeout_unit) {
@@ -59,16 +58,17 @@ pub fn mapping(target: &Target, mapping: &Mapping, origin: &Origin) -> Vec<Strin
     notes.extend(
         mapping.limits.observed_cap.map(|cap| format!("cap: output is cut above {cap} bytes")),
     );
-    notes.extend(traits(mapping));
     notes
 }
 
-fn traits(mapping: &Mapping) -> Vec<String> {
+pub fn traits(mapping: &Mapping) -> Vec<String> {
     let session = mapping.session.as_ref().map(|session| {
-        let opened = match session.open.last() {
-            Some(call) => format!("opened by `{}{}`", call.tool, call.method),
-            None if mapping.has_one_session() => "one lasting shell".into(),
-            None => "named by the caller".into(),
+        let opened = match Vec::from_iter(
+            session.open.iter().map(|it| format!("`{}{}`", it.tool, it.method)),
+        ) {
+            calls if !calls.is_empty() => format!("opened by {}", calls.join(", then ")),
+            _ if mapping.has_one_session() => "one lasting shell".into(),
+            _ => "named by the caller".into(),
         };
         let closed = session.close.as_ref().map_or("no tool".into(), |it| format!("`{}`", it.tool));
         format!("session: {opened}, closed by {closed}")
@@ -77,7 +77,13 @@ fn traits(mapping: &Mapping) -> Vec<String> {
         Terminal::Stream => "terminal: output is compared as rendered".to_owned(),
         Terminal::Screen => "terminal: results show its screen".to_owned(),
     });
-    [mapping.handle.as_ref().map(handle), session, terminal].into_iter().flatten().collect()
+    let screened =
+        [(mapping.screens.commands, "commands"), (mapping.screens.variables, "variables")];
+    let screened: Vec<&str> =
+        screened.iter().filter(|(is, _)| *is).map(|(_, what)| *what).collect();
+    let policy =
+        (!screened.is_empty()).then(|| format!("policy: refuses some {}", screened.join(" and ")));
+    [mapping.handle.as_ref().map(handle), session, terminal, policy].into_iter().flatten().collect()
 }
 
 fn handle(handle: &Handle) -> String {
@@ -94,7 +100,8 @@ fn handle(handle: &Handle) -> String {
     };
     let mut line =
         format!("handle: {id}{}; read `{}` ({rule})", asked.collect::<String>(), handle.read.tool);
-    let others: [(&str, Option<&Operation>); 5] = [
+    let others: [(&str, Option<&Operation>); 6] = [
+        ("stderr", handle.read_stderr.as_ref()),
         ("status", handle.status.as_ref()),
         ("wait", handle.wait.as_ref()),
         ("input", handle.input.as_ref()),
@@ -102,6 +109,12 @@ fn handle(handle: &Handle) -> String {
         ("close", handle.close.as_ref()),
     ];
     line.extend(others.iter().filter_map(|(role, it)| Some(format!(", {role} `{}`", (*it)?.tool))));
+    if handle.output_at_end {
+        line += "; output comes only at a job's end";
+    }
+    if handle.untimed {
+        line += "; the timeout is declared not to apply to a job";
+    }
     if handle.holds_descendants {
         line += "; a job runs on while its descendants do";
     }

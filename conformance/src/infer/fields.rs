@@ -1,111 +1,80 @@
 //! Maps a tool's arguments from its input schema.
 
-use serde_json::Value;
+use std::sync::LazyLock;
 
-use super::schema::{Field, Fields, words_of};
-use crate::adapter::{Adapter, Arguments, Form, Limits, Tool, Unit};
+use serde_json::{Map, Value};
+
+use super::schema::{Field, Fields, description_of, wrapper};
+use super::words::{self, words_of};
+use crate::adapter::{Adapter, Arguments, Form, Limits, Mapping, Tool, Unit};
 use crate::base::regex;
 
+const NUMBER: &[&str] = &["integer", "number"];
+
+/// Where an argument's name says that it takes a command.
 pub fn from_schema(listed: &Value) -> Option<Arguments> {
-    let outer = Fields::of(listed, None);
-    let nested = || match &outer.0[..] {
-        [only] => from_fields(&Fields::of(listed, Some(only.name)))
-            .map(|it| Arguments { inside: Some(only.name.into()), ..it }),
-        _ => None,
-    };
-    from_fields(&outer).or_else(nested)
+    let fields = Fields::of(listed, wrapper(listed));
+    let command = fields
+        .first(words::COMMAND_ARGUMENT, &["string", "array"])
+        .or_else(|| fields.first(words::VAGUE_COMMAND_ARGUMENT, &["string", "array"]))
+        .or_else(|| fields.first(words::ARGS_ARGUMENT, &["array"]))?;
+    Some(around(command, &fields, listed))
 }
 
-/// For a tool that types text into a terminal.
-pub fn for_typing(listed: &Value) -> Option<Arguments> {
-    let fields = Fields::of(listed, None);
-    let text = fields.first(TEXT, &["string"])?;
-    Some(Arguments { command: text.name.into(), ..Arguments::default() })
+/// The same, or else by the argument for text, or the only string that it must be given.
+pub fn at_a_guess(listed: &Value) -> Option<Arguments> {
+    from_schema(listed).or_else(|| {
+        let fields = Fields::of(listed, wrapper(listed));
+        let strings = fields.0.iter().filter(|it| it.takes_any(&["string"]) && !it.takes_an_id());
+        let required = Vec::from_iter(strings.filter(|it| it.is_required));
+        let only = required.first().copied().filter(|_| required.len() == 1);
+        Some(around(fields.first(words::TEXT_ARGUMENT, &["string"]).or(only)?, &fields, listed))
+    })
 }
 
-/// The names of an argument that takes input for a running command.
-pub const TEXT: &str =
-    "input text data chars keys stdin content sendtext inputtext line message command";
-
-fn from_fields(fields: &Fields) -> Option<Arguments> {
-    const COMMAND: &str = "command cmd commandline cmdline shellcommand bashcommand commandstring \
-                           argv program executable binary commands script line input code";
-    let command =
-        fields.first(COMMAND, &["string", "array"]).or(fields.first("args", &["array"]))?;
-    let args = fields
-        .first("args arguments argv params", &["array"])
-        .filter(|args| args.name != command.name);
-    let only_array = command.allows("array") && !command.allows("string");
-    if only_array && command.key == "commands" {
-        return None;
-    }
-    let timeout =
-        fields.0.iter().filter(|field| field.is_number() || field.allows("string")).filter(
-            |field| {
-                regex!(
-                "timeout|timelimit|deadline|^max(run|execution|exec)?(time|duration|seconds|secs)"
-            )
-            .is_match(&field.key)
-                && !regex!(concat!("idle|inactiv|connect|output|kill|grace|yield|action|signal",
- "|^(read|ready|spawn|start|prompt|health|lock|queue|settle|quiet)"))
-                    .is_match(&field.key)
-            },
-        );
-    let timeout = timeout.min_by_key(|field| field.key.len());
-    let cap = fields.0.iter().filter(|field| field.is_number()).find(|field| {
-        regex!(concat!(
-            "^(max(imum)?(output|buffer|stdout)?(bytes|size|length|len|chars|characters)",
-            "|max(output|buffer)|output(limit|cap)(bytes|chars)?)$",
-        ))
-        .is_match(&field.key)
-    });
-    let name = |field: Option<&Field>| {
-        field.filter(|field| field.name != command.name).map(|field| field.name.to_owned())
-    };
-    Some(Arguments {
+fn around(command: &Field, fields: &Fields, listed: &Value) -> Arguments {
+    let other = |list, kinds| fields.first(list, kinds).filter(|it| it.name != command.name);
+    let name = |field: Option<&Field>| field.map(|field| field.name.to_owned());
+    let is_a_list = command.allows("array") && !command.allows("string");
+    let args = other(words::ARGS_ARGUMENT, &["array"]).filter(|_| !is_a_list);
+    let timeout = other(words::TIMEOUT_ARGUMENT, &["integer", "number", "string"]);
+    Arguments {
         command: command.name.into(),
-        form: match (only_array, args) {
-            (true, _) => Form::Argv,
-            (false, Some(_)) => Form::Program,
-            (false, None) => Form::Shell,
+        form: match args {
+            Some(_) => Form::Program,
+            None if is_a_list && command.key != "commands" => Form::Argv,
+            None => Form::Shell,
         },
-        args: name(args.filter(|_| !only_array)),
+        args: name(args),
         timeout: name(timeout),
         timeout_unit: timeout.and_then(unit_of),
-        directory: name(fields.first(
-            "cwd workdir workingdir workingdirectory directory dir workdirectory folder path",
-            &["string"],
-        )),
-        env: name(
-            fields.first("env environment envvars envs environmentvariables extraenv", &["object"]),
-        ),
-        stdin: name(
-            fields.first("stdin stdindata stdintext input inputdata inputtext", &["string"]),
-        ),
-        cap: name(cap),
+        directory: name(other(words::DIRECTORY_ARGUMENT, &["string"])),
+        env: name(other(words::ENV_ARGUMENT, &["object"])),
+        stdin: name(other(words::STDIN_ARGUMENT, &["string"])),
+        cap: name(other(words::CAP_ARGUMENT, NUMBER)),
+        inside: wrapper(listed).map(String::from),
         ..Arguments::default()
-    })
+    }
 }
 
 /// What the schema says the unit is. Where it does not say, calibration finds out.
 pub fn unit_of(field: &Field) -> Option<Unit> {
-    let unit = |word: &str| match word.to_lowercase().as_str() {
-        "ms" | "msec" | "msecs" | "millis" | "millisecond" | "milliseconds" => {
-            Some(Unit::Milliseconds)
-        }
-        "s" | "sec" | "secs" | "second" | "seconds" => Some(Unit::Seconds),
-        "min" | "mins" | "minutes" => Some(Unit::Minutes),
-        _ => None,
-    };
-    let description = field.description();
-    let by_name = words_of(field.name).iter().skip(1).find_map(|word| unit(word));
+    let units = [
+        (words::MILLISECONDS, Unit::Milliseconds),
+        (words::SECONDS, Unit::Seconds),
+        (words::MINUTES, Unit::Minutes),
+    ];
+    let unit = |word: &str| units.iter().find(|(list, _)| list.has(word)).map(|(_, unit)| *unit);
     // "In seconds" names the unit. "30 seconds" may only explain a default of 30000.
-    let mut words = regex!(r"(?i)([0-9]\s*)?\b([a-z]{2,})\b").captures_iter(description);
-    let by_description = words
-        .find_map(|found| unit(&found[2]).filter(|_| found.get(1).is_none() && &found[2] != "min"));
-    let declared = by_name.or(by_description);
-    let shows_a_duration = regex!(r"(?i)[0-9](ms|s|m|h)\b|duration").is_match(description);
-    if field.is_number() {
+    let said = words_of(&format!("- {}", field.description()));
+    let names_it = |index: &usize| {
+        let follows_a_number = said[index.saturating_sub(1)].ends_with(|it: char| it.is_numeric());
+        !follows_a_number && !["s", "min"].contains(&said[*index].as_str())
+    };
+    let in_words = (0..said.len()).filter(names_it).map(|index| &said[index]);
+    let declared = field.words.iter().skip(1).chain(in_words).find_map(|word| unit(word));
+    let shows_a_duration = regex!(r"(?i)[0-9](ms|s|m|h)\b|duration").is_match(field.description());
+    if field.is_number() || field.get("type").is_none() {
         declared
     } else if declared == Some(Unit::Seconds) && !shows_a_duration {
         Some(Unit::SecondsText)
@@ -118,10 +87,28 @@ pub fn unit_of(field: &Field) -> Option<Unit> {
 pub fn cap_is_in_bytes(listed: &Value, arguments: &Arguments) -> bool {
     let fields = Fields::of(listed, arguments.inside.as_deref());
     let cap = arguments.cap.as_deref().and_then(|name| fields.named(name));
-    cap.is_some_and(|cap| {
-        regex!("bytes|char").is_match(&cap.key)
-            || regex!(r"(?i)\b(bytes|char)").is_match(cap.description())
-    })
+    let said = cap.map(|cap| format!("{} {}", cap.key, cap.description()).to_lowercase());
+    said.is_some_and(|said| said.contains("bytes") || said.contains("char"))
+}
+
+/// Whether the tool says that its timeout does not hold for a call that has `switches`.
+pub fn spares_jobs(tool: &Mapping, switches: &Map<String, Value>) -> bool {
+    let fields = Fields::of(&tool.listing, tool.arguments.inside.as_deref());
+    let about = |name: &String| fields.named(name).map_or("", Field::description);
+    let Some(timeout) = &tool.arguments.timeout else { return false };
+    // A sentence about an argument need not name it.
+    let says_so = |text: &str, of_timeout: bool, of_jobs: bool| {
+        regex!(r"[.;]\s|\n").split(text).map(words_of).any(|said| {
+            let names_jobs = of_jobs || words::BACKGROUND_SWITCH.among(&said);
+            let is_for_the_foreground = words::FOREGROUND.among(&said)
+                && (said.contains(&"only".into()) || (of_timeout && !names_jobs));
+            (of_timeout || words::NAMES_A_TIMEOUT.among(&said))
+                && (is_for_the_foreground || (names_jobs && words::DENIES.among(&said)))
+        })
+    };
+    says_so(about(timeout), true, false)
+        || says_so(description_of(&tool.listing), false, false)
+        || switches.keys().any(|name| says_so(about(name), false, true))
 }
 
 /// The limits that the schema declares.
@@ -163,33 +150,21 @@ pub fn limits(listed: &Value, arguments: &Arguments) -> Limits {
 /// The arguments that an adapter names, but the tool does not have with that type.
 pub fn missing<'a>(listed: &Value, wanted: &'a Arguments) -> Vec<&'a str> {
     let fields = Fields::of(listed, wanted.inside.as_deref());
-    let number: &[&str] = &["integer", "number"];
+    let is_text = matches!(wanted.timeout_unit, Some(Unit::Duration | Unit::SecondsText));
+    let is_a_list = wanted.form == Form::Argv || wanted.command == "commands";
     let named: [(Option<&String>, &[&str]); 7] = [
-        (Some(&wanted.command), if wanted.form == Form::Argv { &["array"] } else { &["string"] }),
+        (Some(&wanted.command), if is_a_list { &["array"] } else { &["string"] }),
         (wanted.args.as_ref(), &["array"]),
-        (
-            wanted.timeout.as_ref(),
-            if matches!(wanted.timeout_unit, Some(Unit::Duration | Unit::SecondsText)) {
-                &["string"]
-            } else {
-                number
-            },
-        ),
+        (wanted.timeout.as_ref(), if is_text { &["string"] } else { NUMBER }),
         (wanted.directory.as_ref(), &["string"]),
         (wanted.env.as_ref(), &["object"]),
         (wanted.stdin.as_ref(), &["string"]),
-        (wanted.cap.as_ref(), number),
+        (wanted.cap.as_ref(), NUMBER),
     ];
-    let fits = |name: &str, kinds: &[&str]| {
-        fields.named(name).is_some_and(|field| {
-            field.get("type").is_none() || kinds.iter().any(|kind| field.allows(kind))
-        })
+    let lacks = |(name, kinds): (Option<&'a String>, &[&str])| {
+        name.filter(|name| !fields.named(name).is_some_and(|field| field.takes_any(kinds)))
     };
-    named
-        .into_iter()
-        .filter_map(|(name, kinds)| name.filter(|name| !fits(name, kinds)))
-        .map(String::as_str)
-        .collect()
+    named.into_iter().filter_map(lacks).map(String::as_str).collect()
 }
 
 /// Whether the tool has the arguments that define `wanted`. Of `env` and `stdin` it may lack.
@@ -200,37 +175,13 @@ pub fn takes(listed: &Value, wanted: &Arguments) -> bool {
 }
 
 /// The dialect whose arguments the tool has. Its result has yet to agree.
-pub fn dialect_of(listed: &Value) -> Option<(String, Tool)> {
-    let tools = Adapter::bundled()
-        .into_iter()
-        .filter_map(|(name, adapter)| Some((name, adapter.tools.into_iter().next()?)));
+pub fn dialect_of(listed: &Value) -> Option<&'static (String, Tool)> {
+    static DIALECTS: LazyLock<Vec<(String, Tool)>> = LazyLock::new(|| {
+        let first_tool = |(name, it): (_, Adapter)| Some((name, it.tools.into_iter().next()?));
+        Adapter::bundled().into_iter().filter_map(first_tool).collect()
+    });
     let own_form = from_schema(listed)?.form;
-    tools.into_iter().find(|(_, tool)| {
+    DIALECTS.iter().find(|(_, tool)| {
         tool.arguments.as_ref().is_some_and(|it| it.form == own_form && takes(listed, it))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_unit_is_taken_only_from_what_names_it() {
-        let cases = [
-            ("timeoutMs", "number", "", Some(Unit::Milliseconds)),
-            ("timeout_minutes", "integer", "", Some(Unit::Minutes)),
-            ("timeout", "integer", "In seconds, min 1 (at most 10 minutes)", Some(Unit::Seconds)),
-            ("timeout", "integer", "How long to wait (30000 = 30 seconds)", None),
-            ("timeout", "string", "Timeout in seconds", Some(Unit::SecondsText)),
-            ("timeout", "string", "Such as 30s", Some(Unit::Duration)),
-        ];
-        for (name, kind, description, unit) in cases {
-            let properties = json!({"command": {"type": "string"}, name: {"type": kind, "description": description}});
-            let arguments =
-                from_schema(&json!({"inputSchema": {"properties": properties}})).unwrap();
-            assert_eq!(arguments.timeout_unit, unit, "{name}: {description}");
-        }
-    }
 }

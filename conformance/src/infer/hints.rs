@@ -1,126 +1,102 @@
-//! Where the probe never ran: what was tried, what came back, and what would help.
-
-use std::path::Path;
+//! Where a goal was missed: what was tried, what came back, and what would help.
 
 use serde_json::Value;
-use shellproof_probe::PROBE_NAME;
+use shellproof_probe::{PROBE_NAME, UNREACHABLE};
 
-use super::schema::Field;
-use crate::adapter::{Mapping, Outcome, Parts, Request, SetupCall, Variables, plain};
+use super::schema::{Field, Fields, name_of};
+use super::search::{Goal, Miss};
+use super::{shown, unreached, words};
+use crate::adapter::{Mapping, plain};
 use crate::base::excerpt::excerpt;
-use crate::base::regex;
+use crate::driver::Site;
 
-const SHOWN: usize = 3;
-
-pub struct Refusal {
-    tried: String,
-    said: String,
-    is_policy: bool,
-}
-
-impl Refusal {
-    pub fn of(tool: &Mapping, outcome: &Outcome) -> Self {
-        let probe = if tool.arguments.probe_by_name { PROBE_NAME } else { "{probe}" };
-        let request =
-            Request { argv: vec![probe.into()], line: Some(probe.into()), ..Request::default() };
-        let arguments = &tool.params(&request, &Variables::new())["arguments"];
-        Self {
-            is_policy: outcome.sounds_like_policy,
-            ..Self::new(&tool.name, arguments, &outcome.parts)
-        }
-    }
-
-    pub fn of_opener(call: &SetupCall, reply: &Parts) -> Self {
-        Self::new(&call.tool, &call.arguments.clone().into(), reply)
-    }
-
-    fn new(tool: &str, arguments: &Value, reply: &Parts) -> Self {
-        let said = reply.everything().split_whitespace().collect::<Vec<_>>().join(" ");
-        let tried = excerpt(&format!("{tool} {arguments}"), 240);
-        Self { tried, said: excerpt(&said, 400), is_policy: false }
-    }
+/// A goal that costs only the rows that need it.
+pub fn not_learnt(miss: &Miss) -> Vec<String> {
+    let (goal, key) = match miss.goal {
+        Goal::Read => ("read a job", "handle: {id: \"json:/id\", read: CALL}"),
+        Goal::Status => ("ask for a job's state", "handle: {status: CALL}"),
+        Goal::Input => ("write to a job", "handle: {input: CALL}"),
+        Goal::Stop => ("stop a job", "handle: {stop: [CALL]}"),
+        Goal::Timeout => ("set a timeout", "arguments: {timeout: NAME, timeout_unit: seconds}"),
+        _ => ("set the directory", "arguments: {directory: NAME}"),
+    };
+    let key = key.replace("CALL", "{tool: NAME, arguments: {ID: \"{handle}\"}}");
+    let lines =
+        miss.lines().into_iter().chain([format!("if it can, say how in an adapter: {key}")]);
+    [format!("not learnt: how to {goal}")]
+        .into_iter()
+        .chain(lines.map(|it| format!("  {it}")))
+        .collect()
 }
 
 pub fn never_ran(
     tool: &Mapping,
-    refusals: &[Refusal],
+    miss: &Miss,
     unfilled: Option<&Field>,
-    scratch: Option<&Path>,
+    is_policy: bool,
+    site: &Site,
 ) -> String {
-    let mut message = match unfilled {
-        Some(field) => {
-            format!("its argument `{}` is required, and has no obvious value", field.name)
-        }
-        None => "the probe never ran".into(),
-    };
-    let news = refusals.chunk_by(|a, b| a.said == b.said).map(|same| &same[0]);
-    for Refusal { tried, said, .. } in news.take(SHOWN) {
-        message += &format!("\ntried {tried}\n  the server said: {said}");
-    }
-    let first = refusals.first();
-    let cannot_find = regex!(
-        "(?i)no such file|command not found|: not found|ENOENT|cannot reach the harness|\\b127\\b"
-    );
-    let id = tool.listing["inputSchema"]["required"].as_array().into_iter().flatten();
-    let id = id.filter_map(Value::as_str).find(|name| regex!("(?i)id$|session").is_match(name));
-    let hint = match (unfilled, id.filter(|id| !tool.constants.contains_key(*id))) {
+    let cause = unfilled.map_or("the probe never ran".into(), |field| {
+        format!("its argument `{}` is required, and has no obvious value", field.name)
+    });
+    let said = miss.exchanges.first().map_or("", |it| &it.said);
+    let fields = Fields::of(&tool.listing, tool.arguments.inside.as_deref());
+    let is_unset =
+        |it: &&Field| it.is_required && it.takes_an_id() && !tool.constants.contains_key(it.name);
+    let unreached = unreached::hint(site, said);
+    // A sandbox's "not permitted" is no policy of the server's, and no list allows a delivery.
+    let is_policy = is_policy && !said.contains(UNREACHABLE) && site.delivery.is_none();
+    let hint = match (unfilled, fields.0.iter().find(is_unset)) {
         (Some(field), _) if !field.takes_an_id() => give_a_value(field),
-        _ if first.is_some_and(|it| it.said.contains("offers no client features")) => {
+        _ if said.contains("offers no client features") => {
             "the server asks its client for a model or for approval; turn that off in its settings"
                 .into()
         }
-        _ if first.is_some_and(|it| it.is_policy) => format!(
+        _ if is_policy => format!(
             "allow the probe in the server's settings: {{probe}} in --env or the server's arguments \
              stands for its path and {{dir}} for its folder, and its name is {PROBE_NAME}; for \
              example --env ALLOW_COMMANDS={{probe}}"
         ),
-        _ if first.is_some_and(|it| cannot_find.is_match(&it.said)) => format!(
-            "commands must be able to reach the probe in {}; if they run in a container or on \
-             another machine, share a folder at the same path and give it as --scratch-dir",
-            scratch.unwrap_or(Path::new("the scratch folder")).display()
-        ),
         (Some(field), _) => make_an_id(tool, field.name),
-        (None, Some(id)) => make_an_id(tool, id),
+        _ if unreached.is_some() => unreached.unwrap_or_default(),
+        (None, Some(field)) => make_an_id(tool, field.name),
         (None, None) => "if an argument is missing or wrong, set it with --arg KEY=VALUE; if a \
                          request must come first, put it in an adapter:\n  \
                          setup: [{tool: NAME, arguments: {}}]\n  \
                          setup: [{method: NAME, params: {}}]"
             .into(),
     };
-    format!("{message}\nhint: {hint}")
+    [vec![cause], miss.lines(), vec![format!("hint: {hint}")]].concat().join("\n")
 }
 
 fn give_a_value(field: &Field) -> String {
-    let name = field.name;
-    let options: Vec<String> = field.options().into_iter().map(plain).collect();
     let value = if field.allows("array") { r#"'["VALUE"]'"# } else { "VALUE" };
-    let among = if options.is_empty() {
-        String::new()
-    } else {
-        format!(", where VALUE is one of: {}", excerpt(&options.join(", "), 400))
-    };
-    format!("give it with --arg {name}={value}{among}")
+    let options = Vec::from_iter(field.options().into_iter().map(plain)).join(", ");
+    let among = format!(", where VALUE is one of: {}", excerpt(&options, 400));
+    format!(
+        "give it with --arg {}={value}{}",
+        field.name,
+        if options.is_empty() { "" } else { &among }
+    )
 }
 
 fn make_an_id(tool: &Mapping, field: &str) -> String {
-    let others = tool.siblings.iter().filter(|other| other["name"] != tool.name);
-    let makes_it = |other: &&Value| {
-        let takes_it = other["inputSchema"]["properties"].get(field).is_some();
-        let about = format!("{} {}", other["description"], other["outputSchema"]);
-        let opens = regex!("(?i)open|create|start|new|init|connect|spawn");
-        !takes_it && (about.contains(field) || opens.is_match(&other["name"].to_string()))
+    let may_make_it = |other: &&Value| {
+        name_of(other) != tool.name
+            && other["inputSchema"]["properties"].get(field).is_none()
+            && (other.to_string().contains(field) || words::OPEN.said_in(name_of(other)))
     };
-    let mut makers: Vec<&Value> = others.filter(makes_it).collect();
-    makers.sort_by_key(|other| !other.to_string().contains(field));
-    let maker = makers.first().map_or(&Value::Null, |maker| maker);
-    let name = excerpt(maker["name"].as_str().unwrap_or("NAME"), 80);
-    let required = maker["inputSchema"]["required"].as_array().into_iter().flatten();
-    let arguments: Vec<String> =
-        required.take(12).map(|it| format!("{}: VALUE", plain(it))).collect();
+    let maker =
+        tool.siblings.iter().filter(may_make_it).min_by_key(|it| !it.to_string().contains(field));
+    let required =
+        maker.and_then(|it| it["inputSchema"]["required"].as_array()).into_iter().flatten();
+    let arguments = Vec::from_iter(required.take(12).map(|it| format!("{}: VALUE", plain(it))));
     format!(
-        "give it with --arg {field}=VALUE, or have another call make it, in an adapter:\n  \
-         setup: [{{tool: {name}, arguments: {{{}}}, save: {{id: \"json:/{field}\"}}}}]\n  \
+        "shellproof sends only an id that is new in the reply to its own call; give it with --arg \
+         {field}=VALUE, or have another call make it, in an adapter:\n  \
+         setup: [{{tool: {}, arguments: {{{}}}, save: {{id: \"json:/{field}\"}}}}]\n  \
          tools: [{{constants: {{{field}: \"{{id}}\"}}}}]",
+        maker.map_or("NAME".into(), shown),
         excerpt(&arguments.join(", "), 400)
     )
 }

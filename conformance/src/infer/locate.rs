@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 use shellproof_probe::Step;
 
-use super::schema::words_of;
+use super::words::{self, words_of};
 use crate::adapter::{Expression, Parts, ResultMap, Source, leaves, wording};
 use crate::base::regex;
 
@@ -22,6 +22,7 @@ pub fn sample(code: u8) -> [Step; 3] {
 }
 
 /// The replies to a success and to a failure with each of `CODES`, all writing both markers.
+#[derive(Default)]
 pub struct Replies {
     pub success: Parts,
     pub failures: [Parts; 2],
@@ -34,6 +35,7 @@ pub struct Replies {
 /// A value in a result, and its name.
 pub struct Leaf {
     pub source: Source,
+    pub words: Vec<String>,
     /// The last two keys on the way to it, as words run together.
     pub key: String,
     parent: String,
@@ -54,16 +56,17 @@ pub fn leaves_of(parts: &Parts) -> Vec<Leaf> {
     let mut found = Vec::new();
     for (document, source) in documents {
         for (pointer, value) in document.map(leaves).unwrap_or_default() {
-            let mut keys = pointer.rsplit('/').map(|key| words_of(key).concat());
-            let key = keys.next().unwrap_or_default();
-            let parent = keys.next().unwrap_or_default();
-            found.push(Leaf { source: source(pointer), key, parent, value: value.clone() });
+            let mut keys = pointer.rsplit('/').map(words_of);
+            let (words, parent) =
+                (keys.next().unwrap_or_default(), keys.next().unwrap_or_default());
+            let (key, parent, value) = (words.concat(), parent.concat(), value.clone());
+            found.push(Leaf { source: source(pointer), words, key, parent, value });
         }
     }
     for name in parts.blocks.iter().filter_map(|(block, _)| block["name"].as_str()) {
         let source = Source::Block(name.into());
-        let value = parts.block(name).into();
-        found.push(Leaf { source, key: words_of(name).concat(), parent: String::new(), value });
+        let (value, words) = (parts.block(name).into(), words_of(name));
+        found.push(Leaf { source, key: words.concat(), words, parent: String::new(), value });
     }
     found
 }
@@ -102,19 +105,12 @@ impl Replies {
             ..ResultMap::default()
         };
         self.all().for_each(|parts| add_flags(&mut map, parts));
-        let duration = leaves.iter().filter(|leaf| leaf.value.is_number()).find(|leaf| {
-            regex!("^(duration|elapsed(time)?|(exec|execution|run|wall)(time|duration))")
-                .is_match(&leaf.key)
-        });
-        match duration {
-            Some(leaf) if regex!("(ms|millis|milliseconds)$").is_match(&leaf.key) => {
-                map.duration_ms = Some(leaf.source.clone())
-            }
-            Some(leaf) if regex!("(secs?|seconds|[ned]s)$").is_match(&leaf.key) => {
-                map.duration_seconds = Some(leaf.source.clone())
-            }
-            // With no unit there is nothing to hold the number to.
-            _ => {}
+        let mut durations = leaves.iter().filter(|it| it.value.is_number());
+        // With no unit there is nothing to hold the number to.
+        if let Some(leaf) = durations.find(|it| words::DURATION_FIELD.has(&it.key)) {
+            let in_unit = |unit: words::Words| unit.among(&leaf.words).then(|| leaf.source.clone());
+            map.duration_ms = in_unit(words::MILLISECONDS);
+            map.duration_seconds = in_unit(words::SECONDS);
         }
         map
     }
@@ -126,9 +122,8 @@ impl Replies {
                 .zip(CODES)
                 .all(|(parts, code)| source.number(parts) == Some(code.into()))
         };
-        let is_named = |leaf: &&Leaf| regex!("^(exit|return)(code|status)$").is_match(&leaf.key);
-        let named = leaves.iter().find(is_named).map(|leaf| leaf.source.clone());
-        let mut found: Vec<Source> = named.into_iter().collect();
+        let named = leaves.iter().find(|leaf| words::CODE_FIELD.has(&leaf.key));
+        let mut found = Vec::from_iter(named.map(|leaf| leaf.source.clone()));
         // A failure may come in another shape than a success, such as an error in prose.
         if found.iter().all(|source| source.read(&self.failures[0]).is_none()) {
             let others =
@@ -210,16 +205,13 @@ fn stream<'a>(leaves: &'a [Leaf], name: &str, marker: &str, has_echo: bool) -> O
 pub fn add_flags(map: &mut ResultMap, parts: &Parts) {
     let leaves = leaves_of(parts);
     let is_a_loss = |leaf: &&Leaf| {
-        regex!("evict|dropped|^lost|discarded|overwritten").is_match(&leaf.key)
-            && !leaf.key.contains("err")
-            && (leaf.value.is_boolean() || leaf.value.is_u64())
+        words::LOSS_FIELD.has(&leaf.key) && (leaf.value.is_boolean() || leaf.value.is_u64())
     };
     map.lost = map.lost.take().or(leaves.iter().find(is_a_loss).map(|leaf| leaf.source.clone()));
     for leaf in leaves.into_iter().filter(|leaf| leaf.value.is_boolean()) {
         let place = format!("{}{}", leaf.parent, leaf.key);
-        let is_cut = regex!("truncat|clipped|capped|overflow|cut$").is_match(&place)
-            && !regex!("command|cmd|input|stdin").is_match(&leaf.key);
-        let slot = if regex!("timed?out(occurred|reached|exceeded|hit)?$").is_match(&leaf.key) {
+        let is_cut = words::CUT_FIELD.has(&place) && !words::ABOUT_INPUT.has(&leaf.key);
+        let slot = if words::TIMEOUT_FIELD.has(&leaf.key) {
             &mut map.timed_out
         } else if !is_cut {
             continue;
@@ -242,6 +234,13 @@ pub fn add_flags(map: &mut ResultMap, parts: &Parts) {
             map.truncated.take_if(|source| regex!("(?i)/out[^/]*$").is_match(&source.to_string()));
         map.stdout_truncated = map.stdout_truncated.take().or(for_output);
     }
+}
+
+/// In another language a flag is known only by going up in `parts`, and in no `usual` reply.
+pub fn raised_in(parts: &Parts, usual: &Replies) -> Option<Source> {
+    let is_usual = |flag: &Source| usual.all().any(|it| flag.flag(it) == Some(true));
+    let flags = leaves_of(parts).into_iter().filter(|leaf| leaf.value == true);
+    flags.map(|leaf| leaf.source).find(|flag| !is_usual(flag))
 }
 
 /// For each place where the first code stands in prose, a pattern made of the words before it.
@@ -278,98 +277,4 @@ fn usual_form(phrase: &str, word: std::ops::Range<usize>) -> String {
     let parts: Vec<String> =
         regex!(r"-?[0-9]+(?:\.[0-9]+)?").split(phrase).map(regex::escape).collect();
     parts.join(r"-?[0-9.]+")
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::adapter::Outcome;
-    use crate::mcp::Answer;
-
-    fn prose(text: String) -> Parts {
-        Parts::of(Answer::Result(json!({"content": [{"type": "text", "text": text}]})))
-    }
-
-    fn learn(reply: impl Fn(u8) -> Parts) -> ResultMap {
-        Replies {
-            success: reply(0),
-            failures: CODES.map(&reply),
-            quiet: Vec::new(),
-            is_on_a_terminal: false,
-        }
-        .result_map()
-    }
-
-    fn read(map: &ResultMap, parts: Parts) -> Outcome {
-        Outcome::read(map, parts, "/scratch", std::time::Duration::ZERO)
-    }
-
-    #[test]
-    fn exit_codes_are_found_in_prose() {
-        for template in [
-            "Exit code: N\nOUT",
-            "OUT\n[exited with N]",
-            "**Status**\nN\nOUT",
-            "OUT\nN",
-            "pid 83 rc=N OUT",
-        ] {
-            let reply =
-                |code: u8| prose(template.replace('N', &code.to_string()).replace("OUT", OUT));
-            assert_eq!(read(&learn(reply), reply(7)).exit_code, Some(7), "{template}");
-        }
-    }
-
-    #[test]
-    fn an_echoed_setting_is_not_a_timeout() {
-        let reply = |code: u8| prose(format!("Timeout: 30s\nExit code: {code}\n{OUT}"));
-        let map = learn(reply);
-        assert!(!read(&map, prose("Timeout: 1s\nExit code: 124".into())).timed_out);
-        assert!(read(&map, prose("Timeout: 1s\nTimed out".into())).timed_out);
-    }
-
-    #[test]
-    fn an_echo_stays_ordinary_beside_any_exit_code() {
-        let reply = |code: i32| prose(format!("exit={code} timeout=60s\n{OUT}"));
-        assert!(!read(&learn(|code| reply(code.into())), reply(-9)).timed_out);
-    }
-
-    #[test]
-    fn a_count_of_cut_bytes_is_ordinary_only_at_zero() {
-        let reply = |cut: u32| prose(format!("{OUT}\nTruncated bytes: {cut}"));
-        let map = learn(|_| reply(0));
-        assert!(!read(&map, reply(0)).marked && read(&map, reply(4096)).marked);
-    }
-
-    #[test]
-    fn braces_in_bracketed_prose_are_output() {
-        let reply = |output: &str| prose(format!("[stdout]\n{output}\n[exit code 0]"));
-        assert!(
-            read(&learn(|_| reply(OUT)), reply("a {} b"))
-                .has(shellproof_probe::Stream::Stdout, "a {} b")
-        );
-    }
-
-    #[test]
-    fn flags_are_told_from_their_lookalikes() {
-        let fields = json!({
-            "command_truncated": false, "error_truncated": false, "output_truncated": false, "timeout_clamped": false,
-        });
-        let map = learn(|_| Parts::of(Answer::Result(json!({"structuredContent": fields}))));
-        let places = [map.stdout_truncated, map.stderr_truncated, map.truncated, map.timed_out];
-        let places = places.map(|source| source.map(String::from).unwrap_or_default());
-        assert_eq!(places, ["structured:/output_truncated", "structured:/error_truncated", "", ""]);
-    }
-
-    #[test]
-    fn defects_are_not_learnt_as_the_format() {
-        let reply = |code: u8| {
-            let fields = json!({"stdout": ERR, "stderr": OUT, "exit_code": 0, "raw": code});
-            Parts::of(Answer::Result(json!({"structuredContent": fields})))
-        };
-        let outcome = read(&learn(reply), reply(7));
-        assert_eq!(outcome.exit_code, Some(0));
-        assert_eq!(outcome.output(shellproof_probe::Stream::Stdout), ERR);
-    }
 }

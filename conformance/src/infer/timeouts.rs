@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use shellproof_probe::Step;
 
-use super::calibrate::try_out;
-use super::locate::add_flags;
+use super::locate::{Replies, add_flags, raised_in};
+use super::trial::try_out;
 use crate::adapter::{Mapping, Unit, wording};
 use crate::base::excerpt::excerpt;
 use crate::contract::{Checked, timing};
@@ -22,7 +22,7 @@ pub fn find_unit(site: &Site, mapping: &Mapping) -> Checked<Option<Unit>> {
     let value = declared("maximum").map_or(20, |most| 20.min(most as u64));
     let mut lab = Lab::new(site, mapping, &[])?;
     lab.server()?;
-    let run_time = timing::moment() * 3;
+    let run_time = timing::settle_time() * 3;
     let call = Call::new([Step::Sleep(run_time)]).raw(field, Some(value.into()));
     let ran_out = lab.attempt(call).is_ok_and(|it| {
         it.outcome.round_trip >= run_time
@@ -32,7 +32,11 @@ pub fn find_unit(site: &Site, mapping: &Mapping) -> Checked<Option<Unit>> {
 }
 
 /// Returns the words in which the server reported it, if it did.
-pub fn study(site: &Site, mapping: &mut Mapping) -> Checked<Option<String>> {
+pub fn study(
+    site: &Site,
+    mapping: &mut Mapping,
+    foreign: Option<&Replies>,
+) -> Checked<Option<String>> {
     let mut lab = Lab::new(site, mapping, &[])?;
     if mapping.arguments.timeout.is_some() && mapping.limits.min_timeout_seconds.is_none() {
         mapping.limits.min_timeout_seconds = smallest_accepted(&mut lab)?;
@@ -45,7 +49,8 @@ pub fn study(site: &Site, mapping: &mut Mapping) -> Checked<Option<String>> {
     };
     let mut with_flags = mapping.result.clone();
     add_flags(&mut with_flags, &outcome.parts);
-    mapping.result.timed_out = with_flags.timed_out;
+    let raised = || raised_in(&outcome.parts, foreign.filter(|_| !outcome.timed_out)?);
+    mapping.result.timed_out = with_flags.timed_out.or_else(raised);
     let words = outcome.parts.everything();
     let is_news =
         |line: &&str| !mapping.result.boilerplate.iter().any(|usual| usual.0.is_match(line));

@@ -108,6 +108,10 @@ impl Call {
         Self { fetches_all: true, ..self }
     }
 
+    pub(super) fn is_bare(&self) -> bool {
+        !self.verbatim && self.around.is_none() && self.request.argv.is_empty()
+    }
+
     /// The request that runs `probe` on the saved `script`.
     pub(super) fn into_request(self, tool: &Arguments, probe: String, script: String) -> Request {
         let mut request = self.request;

@@ -2,8 +2,8 @@
 
 use shellproof_probe::{LEADER, Step, Stream, resting};
 
-use super::{Attempt, Call, Lab, Ran, Running, Sent, wording};
-use crate::contract::{Checked, require, timing, undecided};
+use super::{Attempt, Call, Lab, Ran, Running, Sent};
+use crate::contract::{Checked, require, timing};
 use crate::driver::Order;
 
 pub const ONE_AT_A_TIME: &str =
@@ -11,16 +11,18 @@ pub const ONE_AT_A_TIME: &str =
 
 impl Lab<'_> {
     pub fn send(&mut self, call: Call) -> Checked<Sent> {
+        self.require_probe()?;
         let script = self.script(&call.steps)?;
-        // As JSON, since `Debug` takes seconds over megabytes of emoji.
-        let steps = serde_json::to_string(&call.steps).map_err(undecided)?;
-        self.server()?.client().expect_output(&steps);
+        let client = self.server()?.client();
+        call.steps.iter().flat_map(Step::texts).for_each(|text| client.expect_output(&text));
         let resting = resting(LEADER, &call.steps);
         let order = Order {
             route: self.route,
             script: (!call.verbatim).then(|| script.clone()),
+            is_bare: call.is_bare(),
             wants_progress: call.wants_progress,
             clears_up: self.clears_up,
+            is_beside_others: self.witness.sees_any_alive(),
             read_limit: if call.fetches_all { 40 << 20 } else { 8 << 20 },
             request: call.into_request(&self.tool().arguments, self.probe(), script.to_string()),
         };
@@ -54,19 +56,6 @@ impl Lab<'_> {
 
     /// Sends a call that may well be refused, and waits for its end.
     pub fn attempt(&mut self, call: Call) -> Checked<Attempt> {
-        let attempt = self.attempt_once(call.clone())?;
-        // A server may count finished jobs against its limit, until each has been removed.
-        let is_full = attempt.leader.is_none()
-            && self.tool().handle.is_some()
-            && wording::at_capacity().is_match(&attempt.outcome.parts.everything());
-        if !is_full || self.owns_server || self.witness.sees_any_alive() {
-            return Ok(attempt);
-        }
-        self.dismiss_server();
-        self.attempt_once(call)
-    }
-
-    fn attempt_once(&mut self, call: Call) -> Checked<Attempt> {
         let sent = self.send(call)?;
         let outcome = sent.finish()?;
         Ok(Attempt { outcome, leader: sent.leader() })
@@ -80,8 +69,8 @@ impl Lab<'_> {
     /// Requires that the server still works when it has had the time to wind down.
     pub fn carries_on(&mut self, after: &str) -> Checked {
         let server = self.server()?;
-        let bell = &server.client().inbox.bell;
-        bell.holds_within(timing::winding_down(), || server.exit().is_some());
+        let notifier = &server.client().inbox.notifier;
+        notifier.holds_within(timing::winding_down(), || server.exit().is_some());
         self.still_works(after)
     }
 

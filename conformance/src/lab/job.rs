@@ -8,15 +8,11 @@ use serde_json::Value;
 use shellproof_probe::Step;
 
 use super::{Call, Lab, Route, Running};
-use crate::adapter::{Handle, Operation, Outcome, Parts, Variables, plain};
-use crate::base::processes::Process;
+use crate::adapter::{Handle, Operation, Outcome, OwnedId, Parts, Variables};
 use crate::base::regex;
-use crate::contract::{Checked, breach, skip, undecided};
+use crate::contract::{Checked, breach, undecided, unmet};
 use crate::mcp::Ticket;
 use crate::witness::Probe;
-
-/// Above any process id, so that it harms nothing if it is taken for one.
-const NO_SUCH_NUMBER: u32 = 2_000_000_011;
 
 pub struct Job {
     running: Running,
@@ -88,7 +84,7 @@ impl Job {
     }
 
     pub fn begin_wait(&self, length: Duration) -> Checked<Ticket> {
-        let Some(wait) = &self.handle.wait else { return skip("no tool waits for a job") };
+        let Some(wait) = &self.handle.wait else { return unmet("no tool waits for a job") };
         self.pending.request_wait(wait, length)
     }
 
@@ -97,7 +93,7 @@ impl Job {
         let names =
             regex!("(?i)^(?:until|wait_?(?:for|until)|expect)(?:_?(?:text|pattern|regex))?$");
         let wait = self.with_argument(self.handle.wait.as_ref(), names, text.into());
-        let Some(wait) = wait else { return skip("no wait takes a text to wait for") };
+        let Some(wait) = wait else { return unmet("no wait takes a text to wait for") };
         self.pending.request_wait(&wait, length)
     }
 
@@ -105,8 +101,8 @@ impl Job {
     pub fn feed_the_last(&self, line: &str) -> Checked<Parts> {
         let names = regex!("(?i)^(?:(?:send_?)?eof|(?:close|end)_?(?:stdin|input))$");
         let input = self.with_argument(self.handle.input.as_ref(), names, true.into());
-        let Some(input) = input else { return skip("no argument closes a job's stdin") };
-        self.pending.ask(&input, &input_variables(line))
+        let Some(input) = input else { return unmet("no argument closes a job's stdin") };
+        self.pending.ask(&input, &Variables::default().with_input(line))
     }
 
     /// With `value` for the argument that has one of `names`, if its tool takes such a value.
@@ -129,24 +125,21 @@ impl Job {
 
     /// Sends `line` and a newline.
     pub fn feed(&self, line: &str) -> Checked<Parts> {
-        let Some(input) = &self.handle.input else { return skip("no tool writes to a job") };
-        self.pending.ask(input, &input_variables(line))
+        let Some(input) = &self.handle.input else { return unmet("no tool writes to a job") };
+        self.pending.ask(input, &Variables::default().with_input(line))
     }
 
     /// The list of all jobs, and the part of it that names this one.
     pub fn entry_in_the_list(&self) -> Checked<(Parts, Parts)> {
-        let Some(list) = &self.handle.list else { return skip("no call lists the jobs") };
-        let list = self.pending.ask(list, &Variables::new())?;
+        let Some(list) = &self.handle.list else { return unmet("no call lists the jobs") };
+        let list = self.pending.ask(list, &Variables::default())?;
         let entry = list.entry_of(&self.name().unwrap_or_default());
         Ok((list, entry))
     }
 
     /// Whether its handle is the id of its leader, or of a shell above that.
     pub fn is_named_by_pid(&self) -> bool {
-        let handle = self.pending.variables().get("handle").map(plain);
-        let leader = self.leader.pid.and_then(Process::find);
-        let mut lineage = leader.into_iter().flat_map(|it| it.ancestors().take(3).chain([it]));
-        lineage.any(|process| Some(process.pid.to_string()) == handle)
+        self.name().is_some_and(|name| self.has_the_pid(&name))
     }
 
     /// Reads and stops a job that does not exist: `decoy`, or else one like this one's name.
@@ -154,39 +147,15 @@ impl Job {
         let own = self.pending.variables();
         let ask = |operation: &Operation| {
             let name = if operation.mentions("handle") { "handle" } else { "session" };
-            let own = own.get(name).filter(|_| operation.mentions(name) && !operation.lists)?;
-            let stranger = match decoy.and_then(|decoy| decoy.pid) {
-                Some(pid) if own.is_number() => pid.as_raw().into(),
-                Some(pid) => pid.to_string().into(),
-                None => unlike(own),
-            };
-            let said = self.pending.ask(operation, &Variables::from([(name.into(), stranger)]));
+            let own = own.id(name).filter(|_| operation.mentions(name) && !operation.lists)?;
+            let decoy = decoy.and_then(|decoy| decoy.pid).map(|it| OwnedId::of_probe(it.as_raw()));
+            let stranger = Variables::default().with_id(name, decoy.unwrap_or(own.unlike()));
+            let said = self.pending.ask(operation, &stranger);
             Some(said.map(|parts| (operation.tool.clone(), parts)))
         };
         let Handle { read, status, stop, .. } = &self.handle;
         [read].into_iter().chain(status).chain(stop.first()).filter_map(ask).collect()
     }
-}
-
-fn input_variables(line: &str) -> Variables {
-    [("input".into(), format!("{line}\n").into()), ("line".into(), line.into())].into()
-}
-
-/// A handle of the same form, which no job has.
-fn unlike(handle: &Value) -> Value {
-    let Value::String(text) = handle else { return NO_SUCH_NUMBER.into() };
-    let stem = text.trim_end_matches(|it: char| it.is_ascii_digit());
-    if text.len() < 16 {
-        return format!("{stem}{NO_SUCH_NUMBER}").into();
-    }
-    let other = |it: char| match it {
-        '7' => '3',
-        _ if it.is_ascii_hexdigit() => '7',
-        _ => it,
-    };
-    let (start, end) = text.split_at(text.floor_char_boundary(text.len() - 8));
-    let changed: String = start.chars().chain(end.chars().map(other)).collect();
-    if changed == *text { changed + "7" } else { changed }.into()
 }
 
 impl std::ops::Deref for Job {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use shellproof_probe::{PROBE_NAME, Step};
 
 use super::{Call, Lab};
-use crate::base::processes::{self, Process};
+use crate::base::os::{self, Process};
 use crate::base::sync::Shut;
-use crate::contract::{Checked, skip, undecided};
+use crate::contract::{Checked, undecided, unmet};
 use crate::driver::supervisor::{self, Supervised};
 use crate::server::{Launched, Server};
 use crate::witness::Probe;
@@ -45,12 +45,23 @@ impl Lab<'_> {
         self.own_server()
     }
 
+    /// Whether a lasting shell was opened for this check, or by the server that it launched.
+    pub fn owns_its_shell(&mut self) -> Checked<bool> {
+        if !self.tool().has_one_session() {
+            return Ok(true);
+        }
+        let running = self.start(Call::new([Step::Hold]))?;
+        let server = self.server()?.launched();
+        let is_ours = server.zip(running.leader.pid).is_some_and(|(it, pid)| it.contains(pid));
+        running.let_end().map(|()| is_ours)
+    }
+
     /// Finds the server's process behind any wrapper: the probe's nearest ancestor that was there
     /// before the first call and is not a shell. Call it before any other call.
     pub fn find_server_process(&mut self) -> Checked<Process> {
         let launched = self.server()?.launched().map(Launched::pid);
         let mut older: Vec<_> =
-            launched.into_iter().flat_map(processes::descendants).map(|it| it.pid).collect();
+            launched.into_iter().flat_map(os::descendants).map(|it| it.pid).collect();
         older.extend(launched);
         let server = self.own_server()?;
         let running = self.start(Call::new([Step::Hold]))?;
@@ -69,7 +80,7 @@ impl OwnServer {
     /// The process that was launched, which may be a wrapper.
     pub fn launched_process(&self) -> Checked<Process> {
         let found = self.look(|launched| Process::find(launched.pid()));
-        found.map_or_else(|| skip("the server's process cannot be found"), Ok)
+        found.map_or_else(|| unmet("the server's process cannot be found"), Ok)
     }
 
     /// The server's process among the ancestors of a live probe.
@@ -79,7 +90,7 @@ impl OwnServer {
 
     /// Whether a signal to the group of a live probe can reach only what this check has started.
     pub fn owns_group_of(&self, probe: &Probe) -> bool {
-        // A group lies within a session, and every session below a keeper was begun there.
+        // A group lies within a session, and every session below a reaper was begun there.
         probe.facts.leads_group
             || self.look(|launched| Some(launched.contains(probe.pid?))) == Some(true)
     }
@@ -109,7 +120,7 @@ impl OwnServer {
         let command_line = format!("{PROBE_NAME} {}", probe.script);
         match self.look(|launched| launched.server_above(probe.pid?, &command_line, eligible)) {
             Some(process) => Ok(process),
-            None => skip("the server's process is not among the command's ancestors"),
+            None => unmet("the server's process is not among the command's ancestors"),
         }
     }
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Call, Lab};
+use super::{Call, Lab, never_ran};
 use crate::adapter::fill;
-use crate::contract::{Checked, skip};
+use crate::contract::{Checked, unmet};
 use crate::witness::Temporary;
 
 pub const NO_ROOT: &str =
@@ -19,7 +19,7 @@ impl Lab<'_> {
         let root = self.target().root(self.tool().arguments.probe_by_name);
         match root.and_then(|root| fill(&root.into(), &self.launcher.variables())) {
             Some(Value::String(root)) => Ok(std::path::absolute(root)?),
-            _ => skip(NO_ROOT),
+            _ => unmet(NO_ROOT),
         }
     }
 
@@ -29,7 +29,11 @@ impl Lab<'_> {
             let folder = self.folder().dir.join("elsewhere");
             std::fs::create_dir_all(&folder)?;
             let attempt = self.attempt(Call::new([]).directory(&folder))?;
-            attempt.leader.map(|_| folder).ok_or(no_root)
+            match attempt.leader {
+                Some(_) => Ok(folder),
+                None if attempt.outcome.parts.is_internal_error => Err(never_ran(&attempt.outcome)),
+                None => Err(no_root),
+            }
         })
     }
 

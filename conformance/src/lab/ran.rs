@@ -1,8 +1,18 @@
 //! A command that is over, and what it means if it never ran.
 
-use crate::adapter::{Outcome, wording};
-use crate::contract::{Checked, Stop, breach, skip, undecided};
+use shellproof_probe::UNREACHABLE;
+
+use crate::adapter::{Outcome, Refusal};
+use crate::contract::{
+    Basis, Checked, Kinds, Observed, OfKind, Rows, Stop, blocked, breach, restricted, undecided,
+};
 use crate::witness::Probe;
+
+/// The rows that report a server which cannot see plain commands through.
+pub const PLAIN_CALLS: Rows =
+    &["exec/exit-code", "exec/failure-keeps-output", "exec/signal-death", "history/used-server"];
+
+const NO_ROOM: Rows = &["history/capacity-returns", "history/used-server"];
 
 /// A call that was answered. There is a leader only if the probe ran.
 pub struct Attempt {
@@ -32,8 +42,9 @@ impl Attempt {
         match leader {
             Some(leader) => Ok(Ran { outcome, leader }),
             None => {
-                skip_if_policy(&outcome)?;
-                Err(breach("the command runs", format!("it never ran: {outcome}")))
+                unless_refused(&outcome)?;
+                Err(breach("the command runs", format!("it never ran: {outcome}"))
+                    .of_kinds(outcome.kinds()))
             }
         }
     }
@@ -47,28 +58,42 @@ impl std::ops::Deref for Ran {
     }
 }
 
+impl Observed for Ran {
+    fn kinds(&self) -> Kinds {
+        self.outcome.kinds()
+    }
+}
+
 impl std::fmt::Display for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.outcome.fmt(f)
     }
 }
 
-/// Skips if the server's own policy turned the command down.
-pub fn skip_if_policy(outcome: &Outcome) -> Checked {
-    if wording::at_capacity().is_match(&outcome.parts.everything()) {
-        return skip(format!("the server's limit on commands at once refused it ({outcome})"));
+/// Ends the check where a command that did not run may have been refused on purpose.
+pub fn unless_refused(outcome: &Outcome) -> Checked {
+    match outcome.refusal {
+        _ if outcome.parts.everything().contains(UNREACHABLE) => Err(undecided(format!(
+            "the probe started, but could not connect to shellproof: {outcome}"
+        ))),
+        None => Ok(()),
+        Some(Refusal::Restricted(why)) => restricted(format!("{why} ({outcome})")),
+        // A server may need a moment to see that its jobs have ended, or be full of other checks'.
+        Some(Refusal::ForWantOfRoom) => Err(Basis::Lateness
+            .blocked(NO_ROOM, format!("the server is at its limit of commands: {outcome}"))),
+        Some(Refusal::Unconfirmed) => blocked(
+            &[],
+            format!(
+                "the probe never ran: {outcome}\nhint: if the server refuses this on purpose, \
+                 loosen its policy, or give its words as `result.refusal_wording` in an adapter"
+            ),
+        ),
     }
-    if !outcome.sounds_like_policy {
-        return Ok(());
-    }
-    skip(format!(
-        "the server's policy refused it; loosen that with --env or its arguments ({outcome})"
-    ))
 }
 
-pub(super) fn never_ran(outcome: &Outcome) -> Stop {
-    match skip_if_policy(outcome) {
-        Ok(()) => undecided(format!("the probe never ran: {outcome}")),
-        Err(skipped) => skipped,
-    }
+pub fn never_ran(outcome: &Outcome) -> Stop {
+    // On a busy machine a short timeout can fire before the command has started.
+    let basis = if outcome.timed_out { Basis::Lateness } else { Basis::Fact };
+    let observed = format!("the probe never ran: {outcome}");
+    unless_refused(outcome).err().unwrap_or(basis.blocked(&["history/used-server"], observed))
 }

@@ -6,11 +6,11 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
-use shellproof_probe::{LEADER, PROBE_NAME, Step, Stream};
+use shellproof_probe::{LEADER, PROBE_NAME, Pattern, Step, Stream};
 
 use super::SavedScript;
 use crate::adapter::Request;
+use crate::base::os::{signal::SIGSEGV, signal_name};
 use crate::base::regex;
 use crate::base::words::{shell_line, shell_word};
 
@@ -18,6 +18,7 @@ use crate::base::words::{shell_line, shell_word};
 pub(super) const CARRIES_ON: &str = "zqcarries-on";
 const SCRIPTS_KEPT: usize = 4;
 const CALLS_KEPT: usize = 3;
+const MOST_LINES: usize = 60;
 const LONGEST_TEXT: usize = 200;
 const LONGEST_LINE: usize = 600;
 /// How long a process sleeps in place of one that the harness never let go on.
@@ -28,6 +29,8 @@ pub struct Replay {
     scripts: VecDeque<(SavedScript, Vec<Step>)>,
     /// The latest call, after those that were running beside it or were started twice.
     calls: Vec<Asked>,
+    /// For a history, all of whose calls are kept: each remark, after so many of them.
+    story: Option<Vec<(usize, String)>>,
 }
 
 #[derive(Clone)]
@@ -50,19 +53,41 @@ impl Replay {
         {
             return;
         }
+        let asked = Asked { script: script.clone(), scripts, request: request.clone() };
+        if self.story.is_some() {
+            return self.calls.push(asked);
+        }
         self.calls.retain(|call| match &call.script.named(LEADER)[..] {
             [] => false,
             [leader] => leader.ended().is_none(),
             _ => true,
         });
         self.calls.drain(..self.calls.len().saturating_sub(CALLS_KEPT - 1));
-        self.calls.push(Asked { script: script.clone(), scripts, request: request.clone() });
+        self.calls.push(asked);
+    }
+
+    pub(super) fn begin_a_story(&mut self) {
+        *self = Self { story: Some(Vec::new()), ..Self::default() };
+    }
+
+    pub(super) fn remark(&mut self, remark: String) {
+        self.story.get_or_insert_default().push((self.calls.len(), format!("# {remark}")));
+    }
+
+    /// For a call that must not be pasted.
+    pub(super) fn tell_last_call_as(&mut self, remark: String) {
+        self.calls.pop();
+        self.remark(remark);
     }
 
     /// A line for each call.
     pub fn lines(&self) -> Option<String> {
         let mut lines: Vec<String> = self.calls.iter().map(Asked::line).collect::<Option<_>>()?;
+        for (place, remark) in self.story.iter().flatten().rev() {
+            lines.insert(*place, remark.clone());
+        }
         lines.dedup();
+        lines.drain(..lines.len().saturating_sub(MOST_LINES));
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 }
@@ -95,7 +120,8 @@ impl Asked {
         let mut pieces = line.strip_prefix("exec ").unwrap_or(line).split(probe);
         let mut joined = pieces.next().filter(|before| before.is_empty())?.to_owned();
         for piece in pieces {
-            let found = regex!(r"^ (s\d+)((?: >/dev/null| 2>&1)*(?: [|&] )?)$").captures(piece)?;
+            let found =
+                regex!(r"^ (s\d[\w-]*)((?: >/dev/null| 2>&1)*(?: [|&] )?)$").captures(piece)?;
             let command = self.act(&found[1])?;
             let is_alone = joined.is_empty() && found[2].is_empty();
             joined += &if is_alone { command } else { grouped(&command) + &found[2] };
@@ -165,7 +191,7 @@ impl Actor<'_> {
 
 /// A step that is the same wherever it stands.
 fn alone(step: &Step) -> Option<String> {
-    let signal = |number: &i32| Signal::try_from(*number).ok().map(|it| &it.as_str()[3..]);
+    let signal = |number: &i32| signal_name(*number).strip_prefix("SIG");
     Some(match step {
         Step::Stdout(text) => write(Stream::Stdout, text.as_bytes()),
         Step::Stderr(text) => write(Stream::Stderr, text.as_bytes()),
@@ -181,8 +207,10 @@ fn alone(step: &Step) -> Option<String> {
             ends.map(piece).collect::<Vec<_>>().join("; sleep 0.1; ")
         }
         Step::Pieces(stream, text, ..) => write(*stream, text.as_bytes()),
-        Step::Flood(stream, pattern) => flood(*stream, pattern.bytes, pattern.wide),
-        Step::Deluge(stream, it, times) => flood(*stream, it.bytes.saturating_mul(*times), it.wide),
+        Step::Flood(stream, pattern) => flood(*stream, *pattern),
+        Step::Deluge(stream, it, times) => {
+            flood(*stream, Pattern { bytes: it.bytes.saturating_mul(*times), ..*it })
+        }
         Step::ByPath(stream, text) => {
             format!("{} >/dev/{stream}", write(Stream::Stdout, text.as_bytes()))
         }
@@ -191,7 +219,7 @@ fn alone(step: &Step) -> Option<String> {
         }
         Step::StrictWrites | Step::WidenPipe => String::new(),
         Step::ReadStdin => "wc -c".into(),
-        Step::PeekStdin => "head -n 1".into(),
+        Step::PeekStdin | Step::TakeStdin(_) => "head -n 1".into(),
         Step::Listen | Step::EchoStdin => "cat".into(),
         Step::LeaveStdio => "exec >/dev/null 2>&1".into(),
         Step::Sleep(length) => sleep(*length),
@@ -203,7 +231,7 @@ fn alone(step: &Step) -> Option<String> {
         Step::Swarm(count, gap) if *count <= 200 => {
             format!("for i in $(seq {count}); do sleep {HOLD_SECONDS} & {}; done", sleep(*gap))
         }
-        Step::Signal(libc::SIGSEGV) => "ulimit -c 0; kill -SEGV $$".into(),
+        Step::Signal(SIGSEGV) => "ulimit -c 0; kill -SEGV $$".into(),
         Step::Signal(number) => format!("kill -{} $$", signal(number)?),
         Step::Exit(code) => format!("exit {code}"),
         // Such as running another program.
@@ -219,25 +247,30 @@ fn redirect(stream: Stream) -> &'static str {
     if stream == Stream::Stderr { " >&2" } else { "" }
 }
 
-fn flood(stream: Stream, bytes: usize, is_wide: bool) -> String {
-    match (bytes, is_wide) {
-        (0, _) => String::new(),
-        (_, true) => format!("yes é€😀 | head -c {bytes}{}", redirect(stream)),
-        (_, false) => format!("yes | head -c {bytes}{}", redirect(stream)),
+fn flood(stream: Stream, Pattern { bytes, wide, one_line, .. }: Pattern) -> String {
+    if bytes == 0 {
+        return String::new();
     }
+    let word = if wide { " é€😀" } else { "" };
+    let joined = if one_line { r#" | tr "\n" " ""# } else { "" };
+    format!("yes{word}{joined} | head -c {bytes}{}", redirect(stream))
 }
 
 /// Output of which only the size matters: numbered words, or a few characters over and over.
 fn is_filler(bytes: &[u8]) -> bool {
     bytes.len() > LONGEST_TEXT
-        && (bytes.starts_with(b"zq0000000") || BTreeSet::from_iter(bytes).len() <= 16)
+        && (matches!(bytes, [b'z', b'q', b'0'..=b'9', ..])
+            || BTreeSet::from_iter(bytes).len() <= 16)
 }
 
 /// Whatever a shell, `printf` or a terminal would read is spelled in octal.
 fn write(stream: Stream, bytes: &[u8]) -> String {
     if is_filler(bytes) {
         return match str::from_utf8(bytes) {
-            Ok(text) => flood(stream, text.len(), !text.is_ascii()),
+            Ok(text) => {
+                let (wide, one_line) = (!text.is_ascii(), !text.trim_end().contains('\n'));
+                flood(stream, Pattern { wide, one_line, ..Pattern::ascii(text.len()) })
+            }
             Err(_) => format!(
                 r#"yes | tr "y\n" "\377\377" | head -c {}{}"#,
                 bytes.len(),

@@ -1,17 +1,18 @@
 //! Meets a check's needs. Only a method named `switch_` may cost the running server.
 
 use std::ffi::OsStr;
-use std::os::unix::fs::symlink;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::{Lab, Route};
 use crate::adapter::Mapping;
+use crate::base::os::{IS_POSIX, symlink};
+use crate::base::regex;
 use crate::base::words::text_of;
-use crate::contract::{Checked, Need, skip, timing, undecided};
+use crate::contract::{Checked, Need, timing, undecided, unmet};
 use crate::mcp::Era;
-use crate::server::{StdioKind, Target, keeper};
+use crate::server::{StdioKind, Target};
 
 pub const NO_TIMEOUT: &str =
     "no way to set a timeout: no such argument, and no {timeout} or {config} at launch";
@@ -66,7 +67,12 @@ impl Lab<'_> {
             Need::Terminal => self.switch_stdio(StdioKind::Terminal),
             Need::SymlinkedRoot => {
                 let alias = self.folder().outer.join("alias");
-                symlink(&self.folder().dir, &alias)?;
+                match symlink(&self.folder().dir, &alias) {
+                    Err(error) if !IS_POSIX => {
+                        return unmet(format!("no link can be made: {error}"));
+                    }
+                    made => made?,
+                }
                 self.launcher.change_settings(|it| it.dir = Some(text_of(&alias)));
             }
             Need::ConfiguredVariable(name) if self.target().can_set("env") => {
@@ -79,6 +85,7 @@ impl Lab<'_> {
             }
             // The tool has these or lacks them, however it is launched.
             Need::ArgumentList
+            | Need::Posix
             | Need::Shell
             | Need::Stdin
             | Need::Env
@@ -92,6 +99,7 @@ impl Lab<'_> {
             | Need::Gate
             | Need::HttpReadiness
             | Need::Root
+            | Need::Folder
             | Need::Stdio
             | Need::Http
             | Need::CancelNotification
@@ -105,6 +113,7 @@ impl Lab<'_> {
             | Need::EndsWithLeader
             | Need::EndsWithServer
             | Need::Detaching
+            | Need::TimedJobs
             | Need::Handle
             | Need::NamedJob
             | Need::List
@@ -124,6 +133,30 @@ impl Lab<'_> {
         Control::of_cap(self.target(), self.tool())
     }
 
+    /// Whether the cap in force was promised, and not only measured.
+    pub fn declares_its_cap(&self) -> bool {
+        self.cap_control() != Control::Nowhere || self.tool().limits.default_cap.is_some()
+    }
+
+    /// Whether the argument or the setting that takes the cap says that it counts bytes.
+    pub fn declares_a_cap_in_bytes(&self) -> bool {
+        const PLACEHOLDER: &str = "{max_output_bytes}";
+        let (tool, target) = (self.tool(), self.target());
+        let said = if let Some(name) = &tool.arguments.cap {
+            format!("{name} {}", tool.schema()["properties"][name]["description"])
+        } else if target.mentions("max_output_bytes") {
+            let variables = target.env.iter().map(|(name, value)| format!("{name}={value}"));
+            let options = target.command.windows(2).map(|pair| pair.join(" "));
+            let carrier = variables.chain(options).find(|it| it.contains(PLACEHOLDER));
+            carrier.unwrap_or_default().replace(PLACEHOLDER, "")
+        } else {
+            return self.declares_its_cap();
+        };
+        // The name comes first, and outweighs the description.
+        let unit = regex!("(?i)byte|char").find(&said);
+        unit.is_some_and(|it| it.as_str().eq_ignore_ascii_case("byte"))
+    }
+
     /// The timeout that the check's needs arranged, which its calls should ask for.
     pub fn timeout(&self) -> Checked<Duration> {
         self.timeout.ok_or_else(|| undecided("no timeout was arranged for this check"))
@@ -140,7 +173,7 @@ impl Lab<'_> {
         match self.timeout_control() {
             Control::PerCall => {}
             Control::AtLaunch => self.launcher.change_settings(|it| it.timeout = Some(timeout)),
-            Control::Nowhere => return skip(NO_TIMEOUT),
+            Control::Nowhere => return unmet(NO_TIMEOUT),
         }
         self.timeout = Some(timeout);
         Ok(timeout)
@@ -166,11 +199,15 @@ impl Lab<'_> {
 
     /// While it is on, commands go into the same session, whatever happened in it.
     pub fn keep_to_one_session(&self, on: bool) {
-        self.driver.keep_to_one_session(on);
+        self.driver.sessions.keep_to_one(on);
     }
 
     pub fn switch_server_variable(&mut self, name: &OsStr, value: &OsStr) {
         self.launcher.change_settings(|it| it.server_env.push((name.into(), value.into())));
+    }
+
+    pub fn reads_by_handle(&self) -> bool {
+        self.route == Route::Handle
     }
 
     pub fn switch_route(&mut self, route: Route) {
@@ -188,7 +225,7 @@ impl Lab<'_> {
     /// Returns the descriptor's number.
     pub fn switch_to_a_stray_descriptor(&mut self) -> i32 {
         self.switch_stdio(StdioKind::Stray);
-        keeper::STRAY
+        shellproof_probe::reaper::STRAY
     }
 
     fn switch_stdio(&mut self, kind: StdioKind) {

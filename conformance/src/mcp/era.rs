@@ -1,5 +1,7 @@
 //! The two ways in which a client introduces itself.
 
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::features::capabilities;
@@ -7,7 +9,8 @@ use super::features::capabilities;
 const LEGACY_VERSION: &str = "2025-11-25";
 const MODERN_VERSION: &str = "2026-07-28";
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
 pub enum Era {
     /// 2024-11-05 to 2025-11-25, which open with `initialize`
     Legacy,

@@ -8,18 +8,18 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::buffer::{MessageBuffer, Received, SHOWN_BYTES};
-use super::courier::Courier;
 use super::features::answer_request;
+use super::sender::RequestSender;
 use super::transcript::{Kind, Transcript};
-use super::{Answer, Reply};
-use crate::base::bell::Bell;
+use super::{Answer, Inspector, Reply};
 use crate::base::excerpt::excerpt;
+use crate::base::notifier::Notifier;
 use crate::base::sync::lock;
 use crate::base::words::text_of;
 
 /// Once the replies that no check has taken come to this, no further one is kept.
 const MAX_HELD_BYTES: usize = 32 << 20;
-/// The courier's ids lie above this, so that it never takes one that `next_id` has foretold.
+/// The sender's ids lie above this, so that it never takes one that `next_id` has foretold.
 const COURIERS_IDS: u64 = 1_000_000;
 /// The only revision that has them.
 const REVISION_WITH_BATCHES: &str = "2025-03-26";
@@ -35,31 +35,28 @@ struct State {
     replies: HashMap<u64, Reply>,
     /// Of those, the ones that were cancelled, and may never be answered.
     cancelled: HashSet<u64>,
-    takes_batches: bool,
     root: String,
     /// Progress tokens equal their request's ticket.
     late_progress: bool,
     junk: Option<String>,
-    malformed: Option<String>,
     bad_unicode: Option<String>,
-    wants_result: bool,
-    result: Option<Value>,
     closed: Option<String>,
     transcript: Transcript,
 }
 
 pub struct Inbox {
     state: Mutex<State>,
-    pub bell: Bell,
+    pub notifier: Notifier,
+    pub inspector: Inspector,
     /// Where long messages wait while they arrive.
     folder: PathBuf,
-    courier: OnceLock<Weak<Courier>>,
+    sender: OnceLock<Weak<RequestSender>>,
 }
 
 impl Inbox {
-    pub fn new(bell: Bell, folder: PathBuf) -> Arc<Self> {
+    pub fn new(notifier: Notifier, folder: PathBuf, inspector: Inspector) -> Arc<Self> {
         let state = State { root: text_of(&folder), ..State::default() }.into();
-        Arc::new(Self { state, bell, folder, courier: OnceLock::new() })
+        Arc::new(Self { state, notifier, inspector, folder, sender: OnceLock::new() })
     }
 
     /// Names the folder with which `roots/list` is answered.
@@ -73,6 +70,10 @@ impl Inbox {
         state.awaited.is_subset(&state.cancelled) && state.closed.is_none()
     }
 
+    pub fn why_closed(&self) -> Option<String> {
+        lock(&self.state).closed.clone()
+    }
+
     /// Forgets what concerns only the check that is over.
     pub fn begin_anew(&self) {
         let mut state = lock(&self.state);
@@ -80,6 +81,7 @@ impl Inbox {
         state.late_progress = false;
         state.bad_unicode = None;
         state.transcript = Transcript::default();
+        self.inspector.begin_anew();
     }
 
     /// Whether each request has taken one message each way.
@@ -104,23 +106,9 @@ impl Inbox {
         lock(&self.state).junk.clone()
     }
 
-    /// The first reply that we could read, although a client may refuse its form.
-    pub fn malformed(&self) -> Option<String> {
-        lock(&self.state).malformed.clone()
-    }
-
     /// The first place that was not Unicode, since this was last asked.
     pub fn take_bad_unicode(&self) -> Option<String> {
         lock(&self.state).bad_unicode.take()
-    }
-
-    /// Has the next result of a tool call kept as it came, for `take_copy`.
-    pub fn copy_next_result(&self) {
-        lock(&self.state).wants_result = true;
-    }
-
-    pub fn take_copy(&self) -> Option<Value> {
-        lock(&self.state).result.take()
     }
 
     pub fn saw_late_progress(&self) -> bool {
@@ -138,14 +126,14 @@ impl Inbox {
             state.lose(ticket, reason);
         }
         drop(state);
-        self.bell.ring();
+        self.notifier.notify();
     }
 }
 
-/// For the transports and the courier.
+/// For the transports and the sender.
 impl Inbox {
-    pub(super) fn report_to(&self, courier: &Arc<Courier>) {
-        self.courier.get_or_init(|| Arc::downgrade(courier));
+    pub(super) fn report_to(&self, sender: &Arc<RequestSender>) {
+        self.sender.get_or_init(|| Arc::downgrade(sender));
     }
 
     pub(super) fn buffer(&self) -> MessageBuffer {
@@ -192,19 +180,6 @@ impl Inbox {
         lock(&self.state).transcript.record(Kind::Sent, excerpt(line, SHOWN_BYTES));
     }
 
-    pub(super) fn note_malformed(&self, what: String) {
-        lock(&self.state).malformed.get_or_insert(what);
-    }
-
-    pub(super) fn note_result(&self, method: &str, result: &Value) {
-        let mut state = lock(&self.state);
-        if method == "initialize" {
-            state.takes_batches = result["protocolVersion"] == REVISION_WITH_BATCHES;
-        } else if method == "tools/call" && std::mem::take(&mut state.wants_result) {
-            state.result = Some(result.clone());
-        }
-    }
-
     /// Ends the wait for `id` with something that is no message of the stream.
     pub(super) fn settle(&self, id: u64, reply: Reply) {
         if self.awaits(id) {
@@ -215,15 +190,15 @@ impl Inbox {
 
     fn hand_over(&self, id: u64, reply: Reply) {
         let ticket = lock(&self.state).open.remove(&id);
-        if let Some((ticket, courier)) = ticket.zip(self.courier.get().and_then(Weak::upgrade)) {
-            courier.hear(ticket, reply);
+        if let Some((ticket, sender)) = ticket.zip(self.sender.get().and_then(Weak::upgrade)) {
+            sender.hear(ticket, reply);
         }
     }
 
     /// Takes a ticket's final answer.
     pub(super) fn keep(&self, ticket: u64, reply: Reply) {
         lock(&self.state).keep(ticket, reply);
-        self.bell.ring();
+        self.notifier.notify();
     }
 
     /// Takes one line, known to answer `request` if that is given. Returns what to send back.
@@ -245,8 +220,9 @@ impl Inbox {
                 let mut state = lock(&self.state);
                 state.transcript.record(Kind::Heard, shown.clone());
                 state.bad_unicode = state.bad_unicode.take().or(bad_unicode);
-                let takes_batches = state.takes_batches;
                 drop(state);
+                let takes_batches =
+                    self.inspector.agreed().is_some_and(|it| it.0 == REVISION_WITH_BATCHES);
                 match message.unwrap_or_default() {
                     Value::Array(batch) if takes_batches && !batch.is_empty() => {
                         let share = in_memory / batch.len();
@@ -258,7 +234,7 @@ impl Inbox {
                 }
             }
         };
-        self.bell.ring();
+        self.notifier.notify();
         response
     }
 
@@ -269,6 +245,9 @@ impl Inbox {
             state.junk.get_or_insert_with(|| shown.to_owned());
             return None;
         }
+        if has("method") && !has("result") && !has("error") {
+            self.inspector.see_call(&message);
+        }
         match (message["method"].as_str(), message.get("id")) {
             (Some(_), Some(_)) => return Some(answer_request(&message, &state.root)),
             (Some("notifications/progress"), None) => {
@@ -277,11 +256,17 @@ impl Inbox {
             }
             (Some(_), None) => {}
             (None, id) => {
-                let id = id?.as_u64()?;
+                let id = id.and_then(Value::as_u64).filter(|id| state.open.contains_key(id));
                 drop(state);
                 if has("result") && has("error") {
-                    self.note_malformed("a response with both `result` and `error`".into());
+                    let observed = "a response with both `result` and `error`";
+                    self.inspector.see_bad_envelope(observed.into());
                 }
+                // The answer to a request is inspected where its method is known.
+                let Some(id) = id else {
+                    self.inspector.see_error(None, message.get("error")?);
+                    return None;
+                };
                 self.hand_over(id, Reply { in_memory, ..Answer::of(message).into() });
             }
         }

@@ -2,13 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
 use super::Inbox;
 use crate::base::sync::Valve;
-use crate::base::trouble;
+use crate::base::{os, trouble};
 
 /// Bounds our answers to a server that floods us with requests and reads none.
 const MAX_UNREAD_ANSWERS_BYTES: usize = 1 << 20;
@@ -37,7 +36,7 @@ pub struct Stdio {
 impl Stdio {
     /// A thread for each direction, so that a server that stops reading cannot block a check.
     pub fn attach(Pipes { mut stdin, stdout }: Pipes, inbox: Arc<Inbox>) -> io::Result<Self> {
-        let identity = stdin.metadata().map(|pipe| (pipe.dev(), pipe.ino()))?;
+        let identity = os::identity_of(&stdin)?;
         let (queue, outgoing) = mpsc::channel();
         let unread = Arc::new(AtomicUsize::new(0));
         let still_unread = unread.clone();

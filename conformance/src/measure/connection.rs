@@ -1,6 +1,5 @@
 //! A server that is launched as for a check, and spoken to by the stopwatch's client.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -8,11 +7,12 @@ use serde_json::{Value, json};
 use shellproof_stopwatch::BlockingClient;
 
 use super::workload::Workload;
-use crate::base::bell::Bell;
+use crate::adapter::Variables;
 use crate::base::interrupt::interrupted;
+use crate::base::notifier::Notifier;
 use crate::base::words::text_of;
 use crate::contract::{timing, undecided};
-use crate::driver::{Driver, Launcher, fresh_name};
+use crate::driver::{Driver, Launcher};
 use crate::mcp::{Answer, Era, answer_request};
 use crate::server::{Launched, StdioKind, Target, run_setup};
 
@@ -22,7 +22,7 @@ pub struct Connection {
     launched: Launched,
     driver: Driver,
     era: Era,
-    variables: BTreeMap<String, Value>,
+    variables: Variables,
     /// Up to the tool list.
     pub launch_time: Duration,
 }
@@ -31,11 +31,11 @@ impl Connection {
     pub fn open(target: &Target, launcher: &Launcher, driver: &Driver) -> anyhow::Result<Self> {
         let line = launcher.prepare_launch()?;
         let (launched, pipes) = Launched::start(
-            &target.keepers,
+            &target.reapers,
             &line.argv,
             &line.env,
             StdioKind::Pipes,
-            &Bell::default(),
+            &Notifier::default(),
         )?;
         let root = text_of(&launcher.folder().dir);
         let mut connection = Self {
@@ -44,7 +44,7 @@ impl Connection {
             launched,
             driver: driver.clone(),
             era: target.era,
-            variables: BTreeMap::new(),
+            variables: Variables::default(),
             launch_time: Duration::ZERO,
         };
         let (method, params) = target.era.opening();
@@ -56,14 +56,13 @@ impl Connection {
         connection.launch_time = connection.launched.started.elapsed();
         ensure!(matches!(listed, Answer::Result(_)), "tools/list got {listed}");
         let setup = [&target.adapter.setup[..], &driver.tool().setup].concat();
-        let mut variables = launcher.variables();
-        variables.insert("session".into(), fresh_name());
+        let variables = Variables::of_folder(&launcher.variables()).or_chosen("session");
         let ask = |method: &str, params| connection.ask(method, params).map_err(undecided);
-        connection.variables = run_setup(&setup, variables, ask)?;
+        connection.variables = run_setup(driver.tool(), &setup, variables, ask)?;
         Ok(connection)
     }
 
-    pub fn pid(&self) -> nix::unistd::Pid {
+    pub fn pid(&self) -> crate::base::os::Pid {
         self.launched.pid()
     }
 

@@ -14,7 +14,7 @@ use shellproof_stopwatch::{Samples, interleave};
 use self::connection::Connection;
 use self::workload::Workload;
 use crate::adapter::Mapping;
-use crate::base::processes::{self, Process};
+use crate::base::os::{self, Process};
 use crate::driver::Site;
 use crate::lab::{Call, Lab, Ran};
 
@@ -139,7 +139,7 @@ fn drain(lab: &mut Lab) -> anyhow::Result<Drain> {
 }
 
 /// The sum of the peaks of the launched process and of those below it.
-fn peak_memory(launched: nix::unistd::Pid) -> Option<u64> {
-    let below: u64 = processes::descendants(launched).iter().filter_map(Process::peak_memory).sum();
+fn peak_memory(launched: os::Pid) -> Option<u64> {
+    let below: u64 = os::descendants(launched).iter().filter_map(Process::peak_memory).sum();
     Some(Process::find(launched)?.peak_memory()? + below)
 }

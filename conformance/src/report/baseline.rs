@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
-use super::{Report, Stale};
-use crate::contract::Verdict;
+use super::{Judgement, Report, Stale};
 
 pub struct Baseline {
     path: PathBuf,
@@ -21,9 +20,8 @@ impl Baseline {
             !report.partial,
             "{file} is the report of an interrupted run, so it is no baseline"
         );
-        let has_judged = |verdict: Verdict| verdict == Verdict::Pass || verdict.is_breach();
         ensure!(
-            report.checks.iter().any(|row| has_judged(row.verdict)),
+            report.checks.iter().any(Judgement::is_judged),
             "{file} judges no row, so it is no baseline"
         );
         Ok(Self { path: path.into(), report })

@@ -54,12 +54,15 @@ impl Entry {
     }
 }
 
+/// With its line, counted from 1.
+type Listed = (usize, Entry);
+
 pub struct Expectations {
     path: PathBuf,
     text: String,
-    /// Each with its line, counted from 1.
-    entries: Vec<(usize, Entry)>,
-    pub contract: u32,
+    entries: Vec<Listed>,
+    /// The one that the file names.
+    contract: Option<u32>,
     /// Each check's id, and the contract that added it.
     known: BTreeMap<String, u32>,
 }
@@ -77,6 +80,11 @@ impl Expectations {
         };
         let (contract, entries) = parse(&text, path)?;
         Ok(Self { path: path.into(), text, entries, contract, known })
+    }
+
+    /// Entries with no contract were written for the first. A file with neither excuses nothing.
+    pub fn contract(&self) -> Option<u32> {
+        self.contract.or((!self.entries.is_empty()).then(first_contract))
     }
 
     /// Marks the breaches that are expected, and lists the entries that no longer hold.
@@ -119,7 +127,7 @@ impl Expectations {
         let mut rows = report.checks.iter().filter(|row| entry.covers(row));
         rows.find_map(|row| match (row.verdict, row.reason.as_deref()) {
             (Verdict::Pass, _) => Some(format!("it passes now for {}", row.tool)),
-            (Verdict::Skip, Some(reason)) if !row.left_out => {
+            (Verdict::Skip, Some(reason)) if !row.is_left_out() => {
                 Some(format!("it is skipped now for {}: {reason}", row.tool))
             }
             _ => None,
@@ -133,8 +141,8 @@ impl Expectations {
         all_tools: bool,
         contract: u32,
     ) -> anyhow::Result<String> {
-        let contract = contract.max(self.contract);
-        let is_raised = contract > self.contract;
+        let contract = contract.max(self.contract.unwrap_or(contract));
+        let is_raised = contract > self.contract.unwrap_or_else(first_contract);
         let (kept, stale): (Vec<_>, Vec<_>) = self
             .entries
             .iter()
@@ -171,7 +179,8 @@ impl Expectations {
             kept.into_iter().map(|(_, entry)| entry).chain(added.clone()).collect();
         let edited = self.edit(&stale, &added, contract);
         let holds_wanted = parse(&edited, &self.path).is_ok_and(|(named, entries)| {
-            named == contract && entries.iter().map(|(_, entry)| entry).eq(&wanted)
+            named.unwrap_or_else(first_contract) == contract
+                && entries.iter().map(|(_, entry)| entry).eq(&wanted)
         });
         // A file in flow style, or in JSON, cannot be edited line by line.
         let rewritten = || {
@@ -193,8 +202,18 @@ impl Expectations {
         }
         let raised =
             if is_raised { format!(", now at contract {contract}") } else { String::new() };
+        let is_left_out = |row: &Judgement| {
+            row.verdict == Verdict::Warn
+                && !report.is_severe(row)
+                && !wanted.iter().any(|entry| entry.covers(row))
+        };
+        let hint = if report.checks.iter().any(is_left_out) {
+            "; warnings are added only with --strict"
+        } else {
+            ""
+        };
         Ok(format!(
-            "updated {}: {} added, {} removed{raised}\n",
+            "updated {}: {} added, {} removed{raised}{hint}\n",
             one_line(&self.path.display().to_string()),
             added.len(),
             stale.len()
@@ -202,7 +221,7 @@ impl Expectations {
     }
 
     /// Drops and appends lines, so that comments and layout stay.
-    fn edit(&self, stale: &[(usize, Entry)], added: &[Entry], contract: u32) -> String {
+    fn edit(&self, stale: &[Listed], added: &[Entry], contract: u32) -> String {
         let mut edited = String::new();
         let mut dropping = false;
         for (number, line) in (1..).zip(self.text.lines()) {
@@ -221,7 +240,7 @@ impl Expectations {
             .and_then(|(start, _)| self.text.lines().nth(start.saturating_sub(1)));
         let indent = first.map_or("  ", |line| &line[..line.len() - line.trim_start().len()]);
         edited.extend(added.iter().map(|entry| entry.to_yaml(indent)));
-        if contract > self.contract {
+        if contract > self.contract.unwrap_or_else(first_contract) {
             edited = naming(contract, &edited);
         }
         if self.text.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited }
@@ -241,7 +260,7 @@ fn naming(contract: u32, text: &str) -> String {
 }
 
 /// The contract, and the entries.
-fn parse(text: &str, path: &Path) -> anyhow::Result<(u32, Vec<(usize, Entry)>)> {
+fn parse(text: &str, path: &Path) -> anyhow::Result<(Option<u32>, Vec<Listed>)> {
     let file = path.display().to_string();
     // The list may also stand alone, with no keys around it.
     let first = text
@@ -273,5 +292,5 @@ fn parse(text: &str, path: &Path) -> anyhow::Result<(u32, Vec<(usize, Entry)>)> 
         Ok((referenced.line() as usize, value))
     };
     let entries = contents.expected.unwrap_or_default().into_iter().map(entry);
-    Ok((contract, entries.collect::<anyhow::Result<_>>()?))
+    Ok((contents.contract, entries.collect::<anyhow::Result<_>>()?))
 }

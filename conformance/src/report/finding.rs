@@ -83,10 +83,14 @@ impl Finding<'_> {
         let standing: Vec<String> = lead.standing().collect();
         let parts = [
             ("fix", lead.fix.clone()),
+            ("era", lead.eras_in_words()),
+            ("seen in", lead.seen_in.clone()),
             ("command", lead.command.clone()),
             ("reason", lead.reason.clone()),
+            ("enable", lead.enable.clone()),
             ("expected", lead.expected.clone()),
             ("observed", lead.observed.clone()),
+            ("history", lead.history_in_words()),
             ("stderr", lead.stderr.as_deref().filter(|_| lead.got_no_result()).map(last_lines)),
             ("note", (!standing.is_empty()).then(|| standing.join("; "))),
             ("also", self.others()),

@@ -1,10 +1,13 @@
 //! The lines of a report, and their sums.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::excerpt::excerpt;
 use crate::base::inert::inert;
-use crate::contract::{Level, Verdict, first_contract};
+use crate::contract::{Kind, Kinds, Level, SkipKind, USED_SERVER_ID, Verdict, first_contract};
+use crate::mcp::Era;
 
 /// What came of one check on one tool.
 #[derive(Deserialize, Serialize)]
@@ -13,7 +16,21 @@ pub struct Judgement {
     pub tool: String,
     pub level: Level,
     pub verdict: Verdict,
-    /// The contract that added the row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_kind: Option<SkipKind>,
+    /// What would have a skipped row judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enable: Option<String>,
+    /// The row whose failure keeps this one from being judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<String>,
+    /// Where it did not pass, for a row that was judged in both eras.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub eras: Vec<Era>,
+    /// The row whose calls drew the message that breaches this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen_in: Option<String>,
+    /// The contract that added the row, or the part of it that did not pass.
     #[serde(default = "first_contract")]
     pub since: u32,
     /// Newer than the run's contract, so it is shown and decides nothing.
@@ -27,6 +44,8 @@ pub struct Judgement {
     /// Its verdict in the report that `--baseline` named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Verdict>,
+    #[serde(default, skip_serializing_if = "Kinds::is_empty")]
+    pub kinds: Kinds,
     /// The id of a breach's cause; the row's own where no rule explains it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
@@ -49,6 +68,9 @@ pub struct Judgement {
     /// The reason that the expected-failures file gives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected_failure: Option<String>,
+    /// The checks that its server had been through, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exchange: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,9 +82,6 @@ pub struct Judgement {
     pub rerun: Option<String>,
     #[serde(default)]
     pub duration_ms: u64,
-    /// Skipped by the choice of this run, and not for anything about the server.
-    #[serde(skip)]
-    pub left_out: bool,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -84,11 +103,17 @@ impl Judgement {
             tool: tool.into(),
             level,
             verdict: Verdict::Pass,
+            skip_kind: None,
+            enable: None,
+            blocked_by: None,
+            eras: Vec::new(),
+            seen_in: None,
             since: first_contract(),
             advisory: false,
             requirement: String::new(),
             promised: false,
             baseline: None,
+            kinds: Kinds::new(),
             cause: None,
             fix: None,
             command: None,
@@ -98,12 +123,52 @@ impl Judgement {
             case: None,
             note: None,
             expected_failure: None,
+            history: Vec::new(),
             exchange: Vec::new(),
             stderr: None,
             config: None,
             rerun: None,
             duration_ms: 0,
-            left_out: false,
+        }
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        self.skip_kind == Some(SkipKind::LeftOut)
+    }
+
+    /// Whether the server has what the row is about, and the run asked for it.
+    pub fn applies(&self) -> bool {
+        self.verdict != Verdict::Skip
+            || matches!(self.skip_kind, Some(SkipKind::Restriction | SkipKind::Blocked))
+    }
+
+    pub fn is_judged(&self) -> bool {
+        self.verdict == Verdict::Pass || self.verdict.is_breach()
+    }
+
+    pub fn history_in_words(&self) -> Option<String> {
+        (!self.history.is_empty()).then(|| self.history.join(", "))
+    }
+
+    /// Whether its fault may show only after the checks of its history, in turn on one server.
+    pub fn needs_its_history(&self) -> bool {
+        (self.id == USED_SERVER_ID || self.seen_in.is_some()) && !self.history.is_empty()
+    }
+
+    /// Itself, and the other rows that it takes to show its fault again.
+    pub fn rows_to_rerun(&self) -> impl Iterator<Item = &String> {
+        let history = self.history.iter().filter(|_| self.needs_its_history());
+        let mut others = BTreeSet::from_iter(history.chain(&self.seen_in));
+        others.remove(&self.id);
+        [&self.id].into_iter().chain(others)
+    }
+
+    pub fn eras_in_words(&self) -> Option<String> {
+        match self.eras[..] {
+            [] => None,
+            [Era::Legacy] => Some("legacy (initialize)".into()),
+            [Era::Modern] => Some(format!("modern ({})", Era::Modern.version())),
+            _ => Some("both".into()),
         }
     }
 
@@ -118,7 +183,7 @@ impl Judgement {
     pub fn is_worse_than_baseline(&self) -> Option<bool> {
         self.baseline.map(|was| match self.verdict {
             Verdict::Pass | Verdict::Error => false,
-            Verdict::Skip => was == Verdict::Pass && !self.left_out,
+            Verdict::Skip => was == Verdict::Pass && !self.is_left_out(),
             Verdict::Warn => !was.is_breach(),
             Verdict::Fail => was != Verdict::Fail,
         })
@@ -132,7 +197,7 @@ impl Judgement {
 
     /// Whether the server died or could not be asked, so that its log may say why.
     pub fn got_no_result(&self) -> bool {
-        self.verdict == Verdict::Error || self.gist().contains("no reply: ")
+        self.verdict == Verdict::Error || self.kinds.contains(&Kind::ServerDied)
     }
 
     /// Why it counts for more or for less than its level says.
@@ -174,11 +239,15 @@ impl Judgement {
             ("changed", self.change()),
             ("cause", self.cause.clone().filter(|cause| *cause != self.id)),
             ("fix", self.fix.clone()),
+            ("era", self.eras_in_words()),
+            ("seen in", self.seen_in.clone()),
             ("command", self.command.clone()),
             ("reason", self.reason.clone()),
+            ("enable", self.enable.clone()),
             ("expected", self.expected.clone()),
             ("observed", self.observed.clone()),
             ("case", self.case.as_deref().map(|case| excerpt(case, 600))),
+            ("history", self.history_in_words()),
             ("note", self.note.clone()),
             ("known", self.excuse().map(String::from)),
             ("exchange", (!self.exchange.is_empty()).then(|| self.exchange.join("\n"))),

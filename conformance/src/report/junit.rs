@@ -46,7 +46,7 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
         junit.add_test_suite(suite);
     }
     // Or a run that was cut short would read as green.
-    if report.partial || (report.judged_nothing() && !report.fails()) {
+    if report.partial || (report.shortfall().is_some() && !report.fails()) {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(format!("the server {}", report.conclusion()));
         let mut suite = TestSuite::new("the run");

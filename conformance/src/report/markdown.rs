@@ -86,13 +86,15 @@ fn own_text(raw: &str) -> String {
 
 pub fn summary(report: &Report, is_verbose: bool) -> String {
     let mut page = format!(
-        "## {} {}\n\n{}. {}.\n\n",
+        "## {} {}\n\n{}; {}. {}.\n\n",
         text(&report.title()),
         report.conclusion(),
         report.summary,
+        report.coverage(),
         text(&report.provenance())
     );
     page.extend(report.unchecked().map(|line| format!("{}.\n\n", text(&line))));
+    page.extend(report.best_step().map(|step| format!("{}\n\n", own_text(&step))));
     let areas = report.checks.chunk_by(|a, b| area_of(&a.id) == area_of(&b.id));
     page += &counts_table(
         &["area"],

@@ -1,5 +1,6 @@
 //! The report. These types are the JSON format; the modules here render it in other ways.
 
+pub mod badge;
 mod baseline;
 pub mod cause;
 mod expected;
@@ -12,6 +13,7 @@ pub mod markdown;
 pub mod matrix;
 pub mod terminal;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -23,7 +25,7 @@ pub use self::baseline::Baseline;
 pub use self::expected::Expectations;
 pub use self::judgement::{Judgement, Summary};
 use crate::base::excerpt::excerpt;
-use crate::contract::{NEWEST_CONTRACT, Verdict, first_contract};
+use crate::contract::{Level, NEWEST_CONTRACT, Verdict, first_contract};
 
 const SCHEMA: u32 = 1;
 const MAX_REPORT_MIB: usize = 32;
@@ -47,6 +49,14 @@ pub struct Report {
     pub seed: u64,
     pub cases: usize,
     pub strict: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub slow: bool,
+    /// `--only` or `--skip` chose the rows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub chosen: bool,
+    /// Only the rows that had failed in an earlier report were run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rerun_failed: bool,
     /// The run was interrupted, and what it had not finished is skipped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
@@ -54,6 +64,9 @@ pub struct Report {
     pub summary: Summary,
     pub stale_expectations: Vec<Stale>,
     pub checks: Vec<Judgement>,
+    /// The checked tools as an adapter gives them, for `--rerun-failed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inference: Option<serde_json::Value>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -62,6 +75,9 @@ pub struct ServerInfo {
     pub name: String,
     pub version: String,
     pub protocol: String,
+    /// That of the modern era, if it was judged beside `protocol`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_protocol: Option<String>,
     pub command: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -153,8 +169,46 @@ impl Report {
         self.checks.iter().filter(|row| row.is_undecided()).count()
     }
 
-    pub fn judged_nothing(&self) -> bool {
-        self.checks.iter().all(|row| row.verdict == Verdict::Skip)
+    /// Why too little was judged for the run to pass, if that is so.
+    pub fn shortfall(&self) -> Option<String> {
+        if self.checks.iter().all(|row| row.verdict == Verdict::Skip) {
+            return Some("every check was skipped".into());
+        }
+        let counts = |row: &&Judgement| row.level == Level::Must && row.applies() && !row.advisory;
+        let (skipped, others): (Vec<_>, Vec<_>) =
+            self.checks.iter().filter(counts).partition(|row| row.verdict == Verdict::Skip);
+        let (skipped, all) = (skipped.len(), skipped.len() + others.len());
+        (2 * skipped > all)
+            .then(|| format!("it refused or blocked {skipped} of the {all} MUST rows that apply"))
+    }
+
+    pub fn coverage(&self) -> String {
+        let count = |is: fn(&Judgement) -> bool| self.checks.iter().filter(|row| is(row)).count();
+        let (judged, all) = (count(Judgement::is_judged), count(Judgement::applies));
+        let mut coverage = format!("judged {judged} of the {all} rows that apply");
+        if self.rerun_failed {
+            coverage += "; it took only the rows that had failed, so this is a partial result";
+        }
+        match count(|row| row.advisory && row.applies()) {
+            0 => coverage,
+            newer => format!(
+                "{coverage}; {newer} are newer than contract {} and do not count",
+                self.contract
+            ),
+        }
+    }
+
+    /// The step that would have most rows judged, of those that no tool has had judged.
+    pub fn best_step(&self) -> Option<String> {
+        let judged = self.checks.iter().filter(|row| row.is_judged());
+        let judged = BTreeSet::from_iter(judged.map(|row| &row.id));
+        let mut gains: BTreeMap<&String, BTreeSet<&String>> = BTreeMap::new();
+        for row in self.checks.iter().filter(|row| !judged.contains(&row.id)) {
+            row.enable.iter().for_each(|step| _ = gains.entry(step).or_default().insert(&row.id));
+        }
+        let (step, rows) = gains.into_iter().max_by_key(|(_, rows)| rows.len())?;
+        let plural = if rows.len() == 1 { "" } else { "s" };
+        Some(format!("To judge {} more row{plural}: {step}", rows.len()))
     }
 
     pub fn title(&self) -> String {
@@ -168,15 +222,18 @@ impl Report {
 
     pub fn provenance(&self) -> String {
         let Self { shellproof, contract, server, seed, adapter, .. } = self;
+        let second = server.second_protocol.as_ref().map(|it| format!(" and {it}"));
         format!(
-            "shellproof {shellproof}, contract {contract}, protocol {}, seed {seed}, adapter: {adapter}",
-            server.protocol
+            "shellproof {shellproof}, contract {contract}, protocol {}{}, seed {seed}, adapter: {adapter}",
+            server.protocol,
+            second.unwrap_or_default()
         )
     }
 
     pub fn conclusion(&self) -> String {
         let Summary { warn, expected, .. } = self.summary;
         let has_baseline = self.checks.iter().any(|row| row.baseline.is_some());
+        let scope = if self.chosen { " (in the chosen rows only)" } else { "" };
         let words = if self.partial {
             "was interrupted, so this report is partial"
         } else if self.has_breaches() && has_baseline {
@@ -187,18 +244,23 @@ impl Report {
             "has stale expectations"
         } else if self.undecided() > 0 {
             "could not be judged in full"
-        } else if self.judged_nothing() {
-            "was not judged: every check was skipped"
+        } else if let Some(shortfall) = self.shortfall() {
+            return format!("was not judged: {shortfall}");
+        } else if self.rerun_failed {
+            "passes this partial run"
         } else if has_baseline {
             "is no worse than its baseline"
         } else if expected > 0 {
             "matches its expected failures"
         } else if self.checks.iter().any(|row| row.advisory && row.is_news()) {
-            return format!("conforms to contract {}, with findings in newer rows", self.contract);
+            return format!(
+                "conforms to contract {}, with findings in newer rows{scope}",
+                self.contract
+            );
         } else if warn > 0 {
-            "conforms, with warnings"
+            return format!("conforms, with warnings{scope}");
         } else {
-            "conforms"
+            return format!("conforms{scope}");
         };
         words.into()
     }

@@ -64,11 +64,15 @@ pub fn body(report: &Report, is_verbose: bool) -> String {
     if let Some(worst) = findings.first().filter(|_| !is_verbose) {
         page += &next_steps(worst.lead());
     }
-    let is_fine =
-        !report.fails() && report.undecided() == 0 && !report.partial && !report.judged_nothing();
+    let is_fine = !report.fails()
+        && report.undecided() == 0
+        && !report.partial
+        && report.shortfall().is_none();
     let style = colour(if is_fine { Verdict::Pass } else { Verdict::Fail });
     let seconds = report.duration_ms as f64 / 1000.0;
     let verdict = format!("{} {}", one_line(&report.title()), report.conclusion());
+    page.extend(report.best_step().map(|step| format!("\n{}", one_line(&step))));
+    page += &format!("\nThis run {}.", report.coverage());
     page + &format!("\nResult: {style}{verdict}{style:#}: {} in {seconds:.1} s\n", report.summary)
 }
 
@@ -104,7 +108,7 @@ fn labelled(parts: &[(&str, String)]) -> String {
 fn next_steps(worst: &Judgement) -> String {
     let subject = worst.cause.as_ref().unwrap_or(&worst.id);
     let explain =
-        ("explain", format!("shellproof explain {subject} --lang node    # or python, or rust"));
+        ("explain", format!("shellproof explain {subject} --lang node    # or python, go or rust"));
     let rerun = worst.rerun.clone().map(|rerun| ("rerun", rerun));
     let steps: Vec<_> = [explain].into_iter().chain(rerun).collect();
     format!(
@@ -116,7 +120,8 @@ fn next_steps(worst: &Judgement) -> String {
 fn reasons_to_skip(area: &[Judgement]) -> String {
     let mut reasons: Vec<String> = Vec::new();
     for row in area.iter().filter(|row| row.verdict == Verdict::Skip) {
-        let reason = one_line(&excerpt(&row.gist(), 120));
+        let blocker = row.blocked_by.as_ref().map(|id| format!("{id} fails first"));
+        let reason = blocker.unwrap_or_else(|| one_line(&excerpt(&row.gist(), 120)));
         let wording = |reason: &str| reason.replace(|it: char| it.is_ascii_digit(), "");
         if reasons.iter().all(|other| wording(other) != wording(&reason)) {
             reasons.push(reason);
@@ -135,9 +140,12 @@ fn remarks(report: &Report, area: &[Judgement], is_verbose: bool) -> String {
     let mut groups: Vec<((Verdict, String), Vec<&Judgement>)> = Vec::new();
     for row in area {
         let remark = match (row.verdict, row.excuse(), &row.note) {
-            (Verdict::Pass, _, Some(note)) => format!(": {note}"),
-            (Verdict::Skip, ..) if is_verbose => format!(": {}", row.gist()),
-            (_, Some(reason), _) => format!(": expected: {reason}"),
+            (Verdict::Pass, _, Some(note)) => excerpt(&format!(": {note}"), 240),
+            (Verdict::Skip, ..) if is_verbose => {
+                let enable = row.enable.as_ref().map(|step| format!(". {step}"));
+                format!(": {}{}", excerpt(&row.gist(), 240), enable.unwrap_or_default())
+            }
+            (_, Some(reason), _) => excerpt(&format!(": expected: {reason}"), 240),
             _ => continue,
         };
         let key = (row.verdict, remark);
@@ -163,10 +171,7 @@ fn remarks(report: &Report, area: &[Judgement], is_verbose: bool) -> String {
             names.join(", ")
         };
         let style = colour(*verdict);
-        format!(
-            "  {style}{verdict:<5}{style:#} {}\n",
-            one_line(&format!("{names}{}", excerpt(remark, 240)))
-        )
+        format!("  {style}{verdict:<5}{style:#} {}\n", one_line(&format!("{names}{remark}")))
     };
     groups.iter().map(line).collect()
 }

@@ -15,6 +15,7 @@ pub struct Progress {
     started: Instant,
     /// How many checks of each area are still to end.
     left: Mutex<HashMap<String, usize>>,
+    planned: usize,
 }
 
 impl Progress {
@@ -24,8 +25,8 @@ impl Progress {
             *left.entry(area_of(id).to_owned()).or_default() += 1;
         }
         let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {wide_msg}");
-        let bar = ProgressBar::new(left.values().sum::<usize>() as u64)
-            .with_style(style.expect("a valid template"));
+        let planned = left.values().sum();
+        let bar = ProgressBar::new(planned as u64).with_style(style.expect("a valid template"));
         // indicatif's own ticker panics if it gets no thread.
         let ticking = bar.clone();
         let _ = std::thread::Builder::new().spawn(move || {
@@ -34,14 +35,11 @@ impl Progress {
                 std::thread::sleep(Duration::from_millis(250));
             }
         });
-        Self { bar, started: Instant::now(), left: Mutex::new(left) }
+        Self { bar, started: Instant::now(), left: Mutex::new(left), planned }
     }
 
-    pub fn add_task(&self) {
-        self.bar.inc_length(1);
-    }
-
-    pub fn during<T>(&self, id: &str, work: impl FnOnce() -> T) -> T {
+    pub fn during<T>(&self, id: &str, was_planned: bool, work: impl FnOnce() -> T) -> T {
+        self.bar.inc_length((!was_planned).into());
         self.bar.set_message(id.to_owned());
         let done = work();
         self.bar.inc(1);
@@ -54,7 +52,7 @@ impl Progress {
         let mut left = lock(&self.left);
         left.entry(area.into()).and_modify(|count| *count -= 1);
         if left.get(area) == Some(&0) && self.bar.is_hidden() {
-            let all = self.bar.length().unwrap_or_default() as usize;
+            let all = self.planned;
             let (tried, seconds) =
                 (all - left.values().sum::<usize>(), self.started.elapsed().as_secs());
             Console::Stderr.print(&format!("[{tried}/{all}, {seconds} s] {area} is done\n"));

@@ -1,56 +1,92 @@
 //! Runs tasks side by side, on few servers.
 
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 
-use super::share::Spare;
-use super::{Progress, Runner, Task, Trial};
-use crate::base::headroom::Headroom;
+use super::calm::is_void;
+use super::decide::{Conditions, Next, Retry, Seen};
+use super::share::IdleServer;
+use super::{Inquiry, Progress, Runner, Task, Trial};
 use crate::base::interrupt::interrupted;
 use crate::base::sync::lock;
 use crate::checks::Tag;
-use crate::contract::Basis;
+use crate::driver::{cores, spare_half_the_cores};
 
 /// While this many checks of a tool run on shared servers, no further one is launched for them.
 /// More would shorten the waiting, but a launch may take a second of a core.
 const SHARED_SERVERS: usize = 6;
+/// Each takes a core, and may take much memory.
+const MOST_HEAVY: usize = 4;
 
 struct Queue<'a> {
     waiting: Vec<Task<'a>>,
     running: Vec<Task<'a>>,
-    done: Vec<(Task<'a>, Trial)>,
+    done: Vec<Inquiry<'a>>,
     most_shared: usize,
+    retries_quietly: bool,
+}
+
+enum Work<'a> {
+    Try(Task<'a>),
+    RetryQuietly(Inquiry<'a>),
+    /// Until another task has ended.
+    Wait,
+    Leave,
 }
 
 impl<'a> Queue<'a> {
-    /// A worker that gets none is done: what is left goes to those that are still running.
-    fn next(&mut self, spare: Option<&Spare>) -> Option<Task<'a>> {
+    fn next(&mut self, idle: Option<&IdleServer>) -> Work<'a> {
+        if interrupted() {
+            Work::Leave
+        } else if let Some(task) = self.next_task(idle) {
+            Work::Try(task)
+        } else if let Some(late) = self.next_late() {
+            Work::RetryQuietly(late)
+        } else if self.running.is_empty() {
+            Work::Leave
+        } else {
+            Work::Wait
+        }
+    }
+
+    fn next_task(&mut self, idle: Option<&IdleServer>) -> Option<Task<'a>> {
         let is_heavy = |task: &Task| task.check.has(Tag::Heavy);
-        let heavy_is_running = self.running.iter().any(is_heavy);
+        let heavy = self.running.iter().filter(|task| is_heavy(task)).count();
+        let has_room_for_heavy = heavy < cores().min(MOST_HEAVY);
         let may_launch = |task: &Task| {
             let is_alike = |other: &&Task| other.can_share() && other.tool.name == task.tool.name;
             !task.can_share() || self.running.iter().filter(is_alike).count() < self.most_shared
         };
         let first = |wanted: &dyn Fn(&Task) -> bool| {
-            self.waiting
-                .iter()
-                .position(|task| !(heavy_is_running && is_heavy(task)) && wanted(task))
+            let is_due = |task: &Task| (has_room_for_heavy || !is_heavy(task)) && wanted(task);
+            self.waiting.iter().position(is_due)
         };
         // The heavy checks take turns, so none may be kept waiting for a server that suits it.
-        let place = first(&|task| is_heavy(task) && spare.is_none_or(|it| it.can_serve(task)))
-            .or_else(|| first(&|task| spare.is_some_and(|spare| spare.suits(task))))
+        let place = first(&|task| is_heavy(task) && idle.is_none_or(|it| it.can_serve(task)))
+            .or_else(|| first(&|task| idle.is_some_and(|it| it.suits(task))))
             .or_else(|| first(&may_launch))?;
         let task = self.waiting.remove(place);
         self.running.push(task);
         Some(task)
     }
 
-    fn finish(&mut self, task: Task<'a>, trial: Trial) {
-        self.running.retain(|other| other.index != task.index);
+    fn next_late(&mut self) -> Option<Inquiry<'a>> {
+        // Checks may have met at a lock that launches share.
+        if !self.retries_quietly || !self.waiting.is_empty() || self.done.iter().any(is_void) {
+            return None;
+        }
+        let only_waits = |inquiry: &Inquiry| {
+            inquiry.next() == Next::Retry(Retry::Quiet) && !inquiry.task.check.has(Tag::Heavy)
+        };
+        Some(self.done.swap_remove(self.done.iter().position(only_waits)?))
+    }
+
+    fn finish(&mut self, inquiry: Inquiry<'a>) {
+        self.running.retain(|other| other.order() != inquiry.task.order());
         // A server that breaches the contract is launched often anyway, and keeps checks waiting.
-        if trial.basis().is_some() {
+        if inquiry.trials.iter().any(|trial| matches!(trial.seen(), Seen::Fault | Seen::Late)) {
             self.most_shared = self.most_shared.saturating_add(1);
         }
-        self.done.push((task, trial));
+        self.done.push(inquiry);
     }
 }
 
@@ -59,38 +95,62 @@ impl<'a> Runner<'a> {
         &self,
         mut waiting: Vec<Task<'a>>,
         progress: &Progress,
-    ) -> Vec<(Task<'a>, Trial)> {
+    ) -> Vec<Inquiry<'a>> {
         // The longest first, so that the run does not end on one of them.
         waiting.sort_by_key(|task| {
             [Tag::Slow, Tag::Heavy, Tag::Lengthy].map(|tag| !task.check.has(tag))
         });
         let workers = self.jobs.min(waiting.len());
-        let most_shared = if self.shares_servers { SHARED_SERVERS } else { usize::MAX };
-        let queue =
-            Mutex::new(Queue { waiting, running: Vec::new(), done: Vec::new(), most_shared });
-        let work = || {
-            let mut spare = None;
-            while !interrupted() {
-                let Some(task) = lock(&queue).next(spare.as_ref()) else { break };
-                let mut trial = self.try_once(task, progress, &mut spare);
-                // An interruption cuts every wait short, so what this saw means nothing.
-                if interrupted() {
-                    break;
-                }
-                progress.count(&task.check.id);
-                if workers > 1 && trial.basis() == Some(Basis::Fact) {
-                    trial.crowded_by = Headroom::now();
-                }
-                self.stop_if_enough(task, &trial);
-                lock(&queue).finish(task, trial);
-            }
+        let is_thrifty = self.shares_servers && !self.launches_quickly;
+        let queue = Mutex::new(Queue {
+            waiting,
+            running: Vec::new(),
+            done: Vec::new(),
+            most_shared: if is_thrifty { SHARED_SERVERS } else { usize::MAX },
+            retries_quietly: workers > 1 && self.may_retry_side_by_side(),
+        });
+        let (changed, spared_cores) = (Condvar::new(), OnceLock::new());
+        let conditions = |trial: &Trial| match trial.crowded_by {
+            Some(_) if workers > 1 => Conditions::Crowded,
+            _ if trial.evidence.is_shared => Conditions::Used,
+            _ => Conditions::Fresh,
         };
-        work_together(workers, work);
-        std::mem::take(&mut lock(&queue).done)
+        work_together(workers, || {
+            let mut idle = None;
+            loop {
+                let mut state = lock(&queue);
+                match state.next(idle.as_ref()) {
+                    Work::Leave => return,
+                    Work::Wait => drop(changed.wait(state).unwrap_or_else(PoisonError::into_inner)),
+                    Work::Try(task) => {
+                        drop(state);
+                        let mut inquiry = Inquiry { task, trials: Vec::new() };
+                        self.add_trial(&mut inquiry, progress, &mut idle, conditions);
+                        while inquiry.next() == Next::Retry(Retry::Fresh) && !interrupted() {
+                            idle = None;
+                            self.add_trial(&mut inquiry, progress, &mut idle, conditions);
+                        }
+                        lock(&queue).finish(inquiry);
+                        changed.notify_all();
+                    }
+                    Work::RetryQuietly(mut inquiry) => {
+                        drop(state);
+                        idle = None;
+                        super::calm::await_quiet(|| lock(&queue).running.is_empty());
+                        spared_cores.get_or_init(spare_half_the_cores);
+                        self.retry_quietly(&mut inquiry, progress);
+                        lock(&queue).done.push(inquiry);
+                    }
+                }
+            }
+        });
+        let Queue { waiting, done, .. } = &mut *lock(&queue);
+        let untried = waiting.iter().map(|&task| Inquiry { task, trials: Vec::new() });
+        done.drain(..).chain(untried).collect()
     }
 }
 
-pub(super) fn work_together(workers: usize, work: impl Fn() + Sync) {
+fn work_together(workers: usize, work: impl Fn() + Sync) {
     std::thread::scope(|scope| {
         // This thread works too, so the run goes on if no other can be had.
         for _ in 1..workers {

@@ -13,7 +13,7 @@ const REOPENED: &str = "the server ended its HTTP session, so a new one was open
 
 /// What it leaves undecided is tried again alone.
 pub fn weigh(result: Checked, lab: &mut Lab) -> Checked {
-    let setbacks = lab.bell().delays().setbacks();
+    let setbacks = lab.notifier().delays().setbacks();
     if let Some(reason) = setbacks.dead_end {
         return Err(undecided(reason));
     }
@@ -26,24 +26,27 @@ pub fn weigh(result: Checked, lab: &mut Lab) -> Checked {
     let seen = result.as_ref().err().map_or("a pass".into(), Stop::to_string);
     if stall_could_explain(&result, &setbacks, lab) {
         return Err(undecided(format!(
-            "a rate limit held a message back for {:.1?} while a command was under way, so this \
-             is not believed: {seen}\nhint: raise the server's limit, and set --rate just below it",
+            "a rate limit held a message back for {:.1?} while a command was under way, so this result is not trusted: {seen}\nhint: raise the server's limit, and set --rate just below it",
             setbacks.longest_stall
         )));
     }
     let relies_on_session = setbacks.lost_session_under_way
         || lab.tool().session.is_some()
         || !(lab.tool().setup.is_empty() && lab.target().adapter.setup.is_empty());
-    if setbacks.lost_session && relies_on_session && matches!(result, Err(Stop::Breach(_))) {
-        return Err(undecided(format!("{REOPENED}, and this is not believed: {seen}")));
+    if setbacks.lost_session && relies_on_session && basis_of(&result).is_some() {
+        return Err(undecided(format!("{REOPENED}, so this result is not trusted: {seen}")));
     }
     result
 }
 
+fn basis_of(result: &Checked) -> Option<Basis> {
+    result.as_ref().err()?.basis()
+}
+
 fn stall_could_explain(result: &Checked, setbacks: &Setbacks, lab: &Lab) -> bool {
-    let harmless = match result {
-        Err(Stop::Breach(breach)) if breach.basis == Basis::Lateness => timing::glance(),
-        Err(Stop::Breach(_)) if lab.timeout().is_ok() => timing::moment(),
+    let harmless = match basis_of(result) {
+        Some(Basis::Lateness) => timing::short_pause(),
+        Some(_) if lab.timeout().is_ok() => timing::settle_time(),
         // In a longer one, the server's default timeout may do what a check was watching for.
         _ => timing::timeout_grace(),
     };

@@ -1,28 +1,26 @@
-//! Lets one server serve several checks in turn, with no check blamed for what an earlier one did.
-//!
-//! A server is handed on only after a pass. Whatever else comes of a shared server is tried again
-//! on a fresh one.
+//! Lets one server serve several checks in turn.
 
-use super::{Runner, Task, Trial};
-use crate::adapter::Mapping;
-use crate::contract::{Basis, Checked, Need, Stop};
-use crate::lab::{Control, Lab, Route};
+use super::{Runner, Task};
+use crate::contract::{Checked, Need};
+use crate::lab::{Control, Lab};
 use crate::server::Target;
 
-/// A lab whose server has passed every check so far.
-pub struct Spare<'a> {
+/// A lab whose server has answered every call so far.
+pub struct IdleServer<'a> {
     lab: Lab<'a>,
-    tool: &'a Mapping,
+    /// The last that it served.
+    task: Task<'a>,
     launch: LaunchKey,
-    last_check: &'a str,
+    /// The ids of those checks.
+    history: Vec<String>,
 }
 
 /// Whether the launch sets a short timeout, and which cap.
 type LaunchKey = (bool, Option<usize>);
 
-impl Spare<'_> {
+impl IdleServer<'_> {
     pub fn can_serve(&self, task: &Task) -> bool {
-        task.can_share() && self.tool.name == task.tool.name
+        task.can_share() && self.task.is_alike(task)
     }
 
     /// Whether it is likely to serve with no new launch.
@@ -32,13 +30,23 @@ impl Spare<'_> {
 }
 
 impl Task<'_> {
-    /// Whether it neither signals, counts nor configures its server, nor disguises the client.
-    pub fn can_share(&self) -> bool {
+    /// Whether it signals, counts or configures its server, or disguises the client.
+    pub fn handles_its_server(&self) -> bool {
         use Need::*;
         let is_private = |need: &Need| {
             matches!(need, OwnServer | Config | Http | SymlinkedRoot | ConfiguredVariable(_))
         };
-        !self.check.needs.iter().any(is_private)
+        self.check.needs.iter().any(is_private)
+    }
+
+    /// What a check leaves in a server's only shell would be our doing, and not the server's.
+    pub fn can_share(&self) -> bool {
+        !self.handles_its_server() && !self.tool.has_one_session()
+    }
+
+    /// Whether the same server could serve both.
+    pub fn is_alike(&self, other: &Task) -> bool {
+        self.tool.name == other.tool.name && self.is_in_second_era == other.is_in_second_era
     }
 
     /// Tasks with the same key start with the same launch.
@@ -58,60 +66,35 @@ impl Task<'_> {
 }
 
 impl<'a> Runner<'a> {
+    /// With the checks that its server has been through.
     pub(super) fn lab_for(
         &self,
         task: Task<'a>,
-        spare: &mut Option<Spare<'a>>,
-    ) -> Checked<Lab<'a>> {
+        idle: &mut Option<IdleServer<'a>>,
+    ) -> Checked<(Lab<'a>, Vec<String>)> {
         // One that cannot serve goes first, since it may hold the port.
-        match spare.take().filter(|spare| spare.can_serve(&task)) {
-            Some(Spare { mut lab, .. }) => lab.meet_all(&task.check.needs).map(|()| lab),
-            None => Lab::new(self.site, task.tool, &task.check.needs),
+        let (mut lab, history) = match idle.take().filter(|idle| idle.can_serve(&task)) {
+            Some(IdleServer { mut lab, history, .. }) => {
+                lab.meet_all(&task.check.needs).map(|()| (lab, history))?
+            }
+            None => (Lab::new(self.site, task.tool, &task.check.needs)?, Vec::new()),
+        };
+        if task.is_in_second_era {
+            lab.switch_era(task.era(&self.site.target));
         }
+        Ok((lab, history))
     }
 
-    /// After a pass.
-    pub(super) fn hand_on(&self, lab: Lab<'a>, task: Task<'a>) -> Option<Spare<'a>> {
+    pub(super) fn hand_on(
+        &self,
+        lab: Lab<'a>,
+        task: Task<'a>,
+        history: &[String],
+    ) -> Option<IdleServer<'a>> {
         // A check with a server of its own may have told it to end, which can take a while.
         let lab = (self.shares_servers && task.can_share()).then(|| lab.hand_on())??;
         let launch = task.launch_key(lab.target());
-        Some(Spare { lab, tool: task.tool, launch, last_check: &task.check.id })
+        let history = history.iter().chain([&task.check.id]).cloned().collect();
+        Some(IdleServer { lab, task, launch, history })
     }
-
-    pub(super) fn try_sharing(
-        &self,
-        route: Route,
-        task: Task<'a>,
-        spare: &mut Option<Spare<'a>>,
-    ) -> Trial {
-        let last_check = spare.as_ref().map_or("", |spare| spare.last_check);
-        let mut first = self.try_by(route, task, spare);
-        let is_in_doubt = match &first.result {
-            _ if !first.evidence.is_shared => false,
-            Err(Stop::Breach(breach)) if breach.is_leak => {
-                first
-                    .add_note("its server had been through other checks; --fresh gives it its own");
-                false
-            }
-            Err(Stop::Breach(breach)) => breach.basis == Basis::Fact,
-            Err(Stop::Skip(_)) => true,
-            // The other doubts are settled alone, and on a fresh server too.
-            Ok(()) | Err(Stop::Undecided(_)) => false,
-        };
-        if !is_in_doubt {
-            return first;
-        }
-        let mut fresh = self.try_by(route, task, spare);
-        fresh.took += first.took;
-        if let (Err(breach @ Stop::Breach(_)), Ok(())) = (&first.result, &fresh.result) {
-            fresh.add_note(&format!("{} (just after {last_check})", only_when_shared(breach)));
-        }
-        fresh
-    }
-}
-
-pub fn only_when_shared(doubt: &Stop) -> String {
-    format!(
-        "it passes on a fresh server, but did not on one that had been through other checks: {doubt}"
-    )
 }

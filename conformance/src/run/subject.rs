@@ -1,24 +1,19 @@
 //! From the user's description to a server that is ready to be checked.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
-use nix::sys::signal::Signal;
-use shellproof_common::startup::raise_descriptor_limit;
 
+use super::elsewhere::{self, Elsewhere};
 use crate::adapter::Adapter;
 use crate::base::interrupt::interrupted;
-use crate::base::{headroom, sys, trouble};
-use crate::driver::Site;
+use crate::base::{headroom, os, trouble};
+use crate::driver::{Delivery, Site};
 use crate::infer::{self, Survey, UserChoices};
 use crate::mcp::{Endpoint, Era, Rate, Throttle};
-use crate::server::Target;
-use crate::server::keeper::Keepers;
+use crate::server::{Reapers, Target};
 use crate::witness::Scratch;
-
-/// A socket for each of several hundred probe processes.
-const DESCRIPTORS_WANTED: u64 = 4096;
 
 pub struct Description<'a> {
     /// Empty for a server that is already running at `url`.
@@ -29,6 +24,7 @@ pub struct Description<'a> {
     pub rate: Option<Rate>,
     pub adapter: Adapter,
     pub scratch_dir: Option<&'a Path>,
+    pub elsewhere: Elsewhere,
     pub choices: UserChoices<'a>,
 }
 
@@ -40,14 +36,33 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// Then more servers cost little, and they let more checks do their waiting at once.
+    pub fn launches_quickly(&self) -> bool {
+        const QUICK: Duration = Duration::from_millis(40);
+        self.site.target.launches()
+            && self.site.delivery.is_none()
+            && self.survey.launch_time < QUICK
+    }
+
     pub fn open(description: Description) -> anyhow::Result<Self> {
-        let Description { command, env, url, headers, rate, adapter, scratch_dir, choices } =
-            description;
-        prepare_this_process();
+        let Description {
+            command,
+            env,
+            url,
+            headers,
+            rate,
+            adapter,
+            scratch_dir,
+            elsewhere,
+            mut choices,
+        } = description;
+        os::prepare_this_process();
         let began = Instant::now();
         let mut checks_at_once = headroom::checks_at_once()?;
         checks_at_once = checks_at_once.min(rate.map_or(usize::MAX, Rate::checks_at_once));
-        let keepers = Keepers::default();
+        let scratch = Scratch::create(scratch_dir)?;
+        let port = elsewhere.open_port()?;
+        let delivery = elsewhere.delivers.then(Delivery::new).transpose()?;
         let target = Target {
             command,
             env,
@@ -55,11 +70,13 @@ impl Subject {
             headers,
             era: Era::Legacy,
             adapter,
-            keepers,
+            far_probe: elsewhere.probe.or(delivery.as_ref().map(Delivery::probe)),
+            reapers: Reapers::new(scratch.reaper()),
             throttle: Throttle::new(rate),
             header_marks: Default::default(),
+            output_schemas: Default::default(),
         };
-        let mut site = Site { target, scratch: Scratch::create(scratch_dir)? };
+        let mut site = Site { target, scratch, port, delivery };
         let target = &site.target;
         if let Some(url) = &target.url {
             Endpoint::new(&url.replace("{port}", "1"), &target.headers)?;
@@ -79,23 +96,15 @@ impl Subject {
              and the adapter's config template the services"
         );
 
+        choices.defers_long_waits &= target.launches() && checks_at_once > 1 && rate.is_none();
         let survey = infer::survey(&mut site, &choices);
         ensure!(!interrupted(), "interrupted");
         // Or the trouble would be learnt as the server's ways.
         if let Some(cause) = trouble::since(began) {
             bail!(cause);
         }
-        let survey = super::setbacks::weigh_survey(survey, &site.target.throttle);
-        Ok(Self { site, survey: survey?, checks_at_once })
+        let mut survey = super::setbacks::weigh_survey(survey, &site.target.throttle)?;
+        survey.notes.first_mut().into_iter().for_each(|it| it.extend(elsewhere::notes(&site)));
+        Ok(Self { site, survey, checks_at_once })
     }
-}
-
-fn prepare_this_process() {
-    sys::catch_interrupts();
-    sys::restore_default(Signal::SIGCHLD);
-    sys::keep_inherited_descriptors_private();
-    sys::return_large_allocations();
-    raise_descriptor_limit(DESCRIPTORS_WANTED);
-    // So that a limit on a file's size is an error, and not the end of us.
-    sys::ignore(Signal::SIGXFSZ);
 }

@@ -1,9 +1,9 @@
 //! Finds the server's own process behind any wrapper, by climbing from a command that it runs.
 
-use nix::unistd::Pid;
+use std::time::Duration;
 
 use super::Launched;
-use crate::base::processes::Process;
+use crate::base::os::{self, Pid, Process};
 
 impl Launched {
     /// The nearest `eligible` ancestor of `command` in this launch, and if possible no shell.
@@ -22,9 +22,16 @@ impl Launched {
         ancestors.iter().find(|process| !process.is_shell()).or(ancestors.first()).cloned()
     }
 
+    /// How long all the processes of this launch have run, or queued to run.
+    pub fn demand(&self) -> Option<Duration> {
+        os::descendants(self.reaper)
+            .iter()
+            .filter_map(Process::demand)
+            .reduce(Duration::saturating_add)
+    }
+
     /// Whether `process` was started by this launch.
     pub fn contains(&self, process: Pid) -> bool {
-        let mut ancestors = Process::find(process).into_iter().flat_map(|it| it.ancestors());
-        ancestors.any(|ancestor| ancestor.pid == self.keeper)
+        os::is_below(process, self.reaper)
     }
 }

@@ -3,13 +3,15 @@
 use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use super::Server;
-use crate::adapter::{Parts, SetupCall, Variables, fill};
-use crate::base::bell;
+use crate::adapter::{
+    Mapping, NEW_NAME, Operation, OwnedId, Parts, Placeholders, SetupCall, Variables,
+};
 use crate::base::excerpt::excerpt;
-use crate::contract::{Checked, undecided};
+use crate::base::notifier;
+use crate::contract::{Basis, Checked, undecided};
 use crate::mcp::{Answer, Ticket};
 
 /// How far it has got. It can be taken up again, since a server may hold it back at a gate.
@@ -37,7 +39,7 @@ impl Server {
         &self,
         limit: Duration,
         setup: &[SetupCall],
-        variables: Variables,
+        launch: Placeholders,
     ) -> Checked<bool> {
         let began = Instant::now();
         let handshake = &self.handshake;
@@ -48,7 +50,7 @@ impl Server {
             return Ok(false);
         }
         let left = limit.saturating_sub(began.elapsed());
-        if let Some(Value::String(folder)) = variables.get("dir") {
+        if let Some(Value::String(folder)) = launch.get("dir") {
             self.client.inbox.offer_root(folder);
         }
         let (method, params) = self.client.era.opening();
@@ -56,11 +58,13 @@ impl Server {
         let result = match self.reply(ticket, Instant::now() + left).map(|reply| reply.answer) {
             None => return Ok(false),
             Some(Answer::Result(opened)) if opened.is_object() => Ok(opened),
-            Some(other) => Err(format!("the server did not open: {method} got {other}")),
+            Some(other) => Err(format!("the handshake failed: {method} got {other}")),
         };
         let opened = handshake.result.get_or_init(|| result).as_ref().map_err(undecided)?;
         self.client.acknowledge(opened);
-        let saved = run_setup(setup, variables, |method, params| self.ask(method, params))?;
+        let variables = Variables::of_folder(&launch);
+        let saved =
+            run_setup(&Mapping::default(), setup, variables, |method, it| self.ask(method, it))?;
         handshake.variables.get_or_init(|| saved);
         Ok(true)
     }
@@ -71,25 +75,29 @@ impl Server {
             return true;
         };
         let endpoint = http.endpoint();
-        bell::poll(limit, || endpoint.answers() || self.exit().is_some())
+        notifier::poll(limit, || endpoint.answers() || self.exit().is_some())
     }
 }
 
 /// Makes an adapter's set-up calls, and returns `variables` with what they saved.
 pub fn run_setup(
+    tool: &Mapping,
     setup: &[SetupCall],
     mut variables: Variables,
     mut ask: impl FnMut(&str, Value) -> Checked<Answer>,
 ) -> Checked<Variables> {
+    variables.set_id(NEW_NAME, Some(OwnedId::chosen()));
     for call in setup {
-        let filled = |map: &Map<String, Value>| fill(&map.clone().into(), &variables);
         let answer = if call.method.is_empty() {
-            ask("tools/call", json!({"name": call.tool, "arguments": filled(&call.arguments)}))
+            let (name, arguments) = (call.tool.clone(), call.arguments.clone());
+            let call = Operation { tool: name, arguments, ..Operation::default() };
+            ask("tools/call", tool.params_of(&call, &variables))
         } else {
-            ask(&call.method, filled(&call.params).into())
+            ask(&call.method, variables.fill(&call.params.clone().into()).into())
         };
         let failed = |why: String| {
-            undecided(format!("the set-up call to {}{} {why}", call.tool, call.method))
+            let observed = format!("the set-up call to {}{} {why}", call.tool, call.method);
+            Basis::Fact.blocked(&[], observed)
         };
         let parts = match answer.map_err(|stop| failed(format!("failed: {stop}")))? {
             Answer::Result(data) if !call.method.is_empty() => Parts::of_data(data),
@@ -102,7 +110,7 @@ pub fn run_setup(
         for (name, source) in &call.save {
             let value =
                 source.read(&parts).ok_or_else(|| failed(format!("gave no {source}: {said}")))?;
-            variables.insert(name.clone(), value);
+            variables.set_id(name, Some(value));
         }
     }
     Ok(variables)

@@ -3,21 +3,19 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Instant;
 
-use nix::fcntl::OFlag;
-use nix::unistd::Pid;
+use shellproof_probe::reaper::{self, News, Order, Start};
+use shellproof_probe::wire;
 
-use super::keeper::{self, Keepers, News, Order, Start};
-use crate::base::bell::Bell;
+use super::Reapers;
 use crate::base::ends::Ends;
+use crate::base::notifier::Notifier;
+use crate::base::os::{self, Pid, Socket, Terminal};
 use crate::base::sync::{Valve, lock};
-use crate::base::{clock, trouble};
+use crate::base::trouble;
 use crate::contract::timing;
 use crate::mcp::Pipes;
 
@@ -37,86 +35,81 @@ pub enum StdioKind {
 pub struct Launched {
     pid: Pid,
     /// Everything that this launch has started is below this process, and nothing else is.
-    pub(super) keeper: Pid,
-    orders: UnixStream,
+    pub(super) reaper: Pid,
+    orders: Socket,
     /// Hangs up once the server has been dismissed.
     dismissed: mpsc::Receiver<()>,
     pub started: Instant,
     exit: Arc<OnceLock<(ExitStatus, Instant)>>,
     stderr: Arc<Mutex<Ends>>,
     pub stderr_valve: Valve,
-    bell: Bell,
-    _terminal: Option<nix::pty::PtyMaster>,
+    notifier: Notifier,
+    _terminal: Option<Terminal>,
     unused_stdin: Option<File>,
 }
 
 impl Launched {
     pub fn start(
-        keepers: &Keepers,
+        reapers: &Reapers,
         argv: &[String],
         env: &[(OsString, OsString)],
         kind: StdioKind,
-        bell: &Bell,
+        notifier: &Notifier,
     ) -> io::Result<(Self, Pipes)> {
-        let channel = || -> io::Result<(OwnedFd, OwnedFd)> {
-            match kind {
-                StdioKind::Sockets => UnixStream::pair().map(|(a, b)| (a.into(), b.into())),
-                _ => io::pipe().map(|(reader, writer)| (reader.into(), writer.into())),
-            }
-        };
+        let channel = || os::channel(kind == StdioKind::Sockets);
         let (their_stdin, stdin) = channel()?;
         let (stdout, their_stdout) = channel()?;
         let (log, their_stderr) = channel()?;
-        let terminal = (kind == StdioKind::Terminal).then(open_terminal).transpose()?;
-        let (terminal, terminal_path) = terminal.unzip();
-        let (keeper, orders) = keepers.start([their_stdin, their_stdout, their_stderr])?;
+        let terminal = (kind == StdioKind::Terminal).then(Terminal::open).transpose()?;
+        let bytes = |text: &OsString| text.as_encoded_bytes().to_vec();
+        let (reaper, orders) = reapers.start([their_stdin, their_stdout, their_stderr])?;
         let mut news = BufReader::new(orders.try_clone()?);
         let start = Start {
             argv: argv.to_vec(),
-            env: env.to_vec(),
-            terminal: terminal_path,
+            env: env.iter().map(|(name, value)| (bytes(name), bytes(value))).collect(),
+            terminal: terminal.as_ref().map(|terminal| terminal.path.clone()),
             leaks_descriptor: kind == StdioKind::Stray,
-            time_scale: clock::scale(),
+            grace: timing::dismissal(),
         };
-        let Some(News::Ready) = keeper::receive(&mut news) else { return Err(keeper_lost()) };
+        let Some(News::Ready) = wire::receive(&mut news) else { return Err(reaper_lost()) };
         let started = Instant::now();
-        keeper::send(&orders, &Order::Start(start))?;
-        let pid = match keeper::receive(&mut news) {
-            Some(News::Started { pid }) => Pid::from_raw(pid),
-            Some(News::CannotStart { errno }) => return Err(io::Error::from_raw_os_error(errno)),
-            _ => return Err(keeper_lost()),
+        wire::send(&orders, &Order::Start(start))?;
+        let pid = match wire::receive(&mut news) {
+            Some(News::Started(pid)) => Pid::from_raw(pid),
+            Some(News::CannotStart(errno)) => return Err(io::Error::from_raw_os_error(errno)),
+            _ => return Err(reaper_lost()),
         };
         let (is_kept, dismissed) = mpsc::channel();
         let launched = Self {
             pid,
-            keeper,
+            reaper,
             orders,
             dismissed,
             started,
             exit: Arc::default(),
             stderr: Arc::default(),
             stderr_valve: Valve::default(),
-            bell: bell.clone(),
+            notifier: notifier.clone(),
             _terminal: terminal,
             unused_stdin: None,
         };
         let exit = launched.exit.clone();
-        let bell = bell.clone();
+        let notifier = notifier.clone();
         trouble::spawn_thread(move || {
             let _is_kept = is_kept;
             loop {
-                match keeper::receive(&mut news) {
-                    Some(News::Exited { wait_status }) => {
-                        exit.get_or_init(|| (ExitStatus::from_raw(wait_status), Instant::now()));
-                        bell.ring();
+                match wire::receive(&mut news) {
+                    Some(News::Exited(wait_status)) => {
+                        exit.get_or_init(|| (os::exit_status(wait_status), Instant::now()));
+                        notifier.notify();
                     }
                     Some(_) => return,
-                    None => return drop(keeper_lost()),
+                    None => return drop(reaper_lost()),
                 }
             }
         })?;
-        launched.collect_as_log(log.into())?;
-        Ok((launched, Pipes { stdin: stdin.into(), stdout: stdout.into() }))
+        launched.collect_as_log(log)?;
+        Ok((launched, Pipes { stdin, stdout }))
     }
 
     /// For a server on HTTP: its stdin stays open, and its stdout is just more log.
@@ -128,13 +121,13 @@ impl Launched {
     /// Keeps the end of what arrives on `stream` for the report.
     fn collect_as_log(&self, mut stream: File) -> io::Result<()> {
         let kept = self.stderr.clone();
-        let bell = self.bell.clone();
+        let notifier = self.notifier.clone();
         let valve = self.stderr_valve.clone();
         let collect = move || {
             let mut block = [0; 8192];
             while let Ok(length @ 1..) = stream.read(&mut block) {
                 lock(&kept).push(&block[..length]);
-                bell.ring();
+                notifier.notify();
                 valve.pass();
             }
         };
@@ -154,7 +147,7 @@ impl Launched {
         // Each reader holds a reference until it sees EOF.
         let is_complete =
             || (self.exit().is_none() || Arc::strong_count(&self.stderr) == 1).then_some(());
-        self.bell.within(timing::moment(), is_complete);
+        self.notifier.within(timing::settle_time(), is_complete);
         lock(&self.stderr).excerpt(limit)
     }
 
@@ -165,24 +158,13 @@ impl Launched {
 
 impl Drop for Launched {
     fn drop(&mut self) {
-        let _ = keeper::send(&self.orders, &Order::Dismiss);
+        let _ = wire::send(&self.orders, &Order::Dismiss);
         let _ = self.dismissed.recv_timeout(timing::patience());
     }
 }
 
-fn keeper_lost() -> io::Error {
-    let cause = format!("{}, which starts the server for shellproof, was killed", keeper::NAME);
+fn reaper_lost() -> io::Error {
+    let cause = format!("{}, which starts the server for shellproof, was killed", reaper::NAME);
     trouble::note(&cause);
     io::Error::other(cause)
-}
-
-/// Our end, which closes on exec, and the path of the other.
-fn open_terminal() -> io::Result<(nix::pty::PtyMaster, String)> {
-    let ours = nix::pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)?;
-    nix::pty::grantpt(&ours).and_then(|()| nix::pty::unlockpt(&ours))?;
-    #[cfg(target_os = "linux")]
-    let path = nix::pty::ptsname_r(&ours)?;
-    #[cfg(not(target_os = "linux"))]
-    let path = crate::base::sys::terminal_name(&ours)?;
-    Ok((ours, path))
 }

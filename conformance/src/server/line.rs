@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::TcpListener;
+use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -15,6 +19,8 @@ use crate::base::excerpt::excerpt;
 use crate::base::words::text_of;
 
 const DEFAULT_CAP: usize = 64 << 10;
+/// Below those that systems hand out, so that no other socket gets one before its server binds it.
+const PORTS: Range<u16> = 20_000..27_000;
 
 /// A launch with its placeholders filled.
 pub struct LaunchLine {
@@ -65,6 +71,23 @@ impl LaunchLine {
     }
 }
 
+/// Each launch gets the next, so no two that are starting have the same.
 fn free_port() -> io::Result<u16> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+    // By chance, to keep away from another run's.
+    static NEXT: LazyLock<AtomicUsize> =
+        LazyLock::new(|| usize::from(RandomState::new().hash_one(()) as u16).into());
+    let next = |_| PORTS.start + (NEXT.fetch_add(1, SeqCst) % PORTS.len()) as u16;
+    let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    let none = || io::Error::other(format!("no port in {PORTS:?} is free for {{port}}"));
+    PORTS.map(next).find(is_free).ok_or_else(none)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_port_is_not_given_again_while_its_server_may_be_starting() {
+        let ports: std::collections::HashSet<u16> =
+            (0..1000).map(|_| super::free_port().unwrap()).collect();
+        assert_eq!(ports.len(), 1000);
+    }
 }

@@ -2,12 +2,13 @@
 
 mod ancestry;
 mod handshake;
-pub mod keeper;
 mod launch;
 mod line;
+mod reapers;
 mod target;
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -18,16 +19,21 @@ use self::handshake::Handshake;
 pub use self::handshake::run_setup;
 pub use self::launch::{Launched, StdioKind};
 pub use self::line::LaunchLine;
+pub use self::reapers::Reapers;
 pub use self::target::{Settings, Target};
-use crate::base::bell::{self, Bell};
 use crate::base::interrupt::interrupted;
+use crate::base::notifier::{self, Notifier};
 use crate::base::{clock, trouble};
-use crate::contract::{Basis, Checked, Stop, breach, timing, undecided};
+use crate::contract::{
+    Basis, Checked, Kind, Kinds, Observed, OfKind, Stop, breach, timing, undecided,
+};
 use crate::mcp::{
-    Answer, Bulk, Client, Endpoint, Http, Inbox, Pacer, Reply, Stdio, Ticket, Transcript, Transport,
+    Answer, Bulk, Client, Departures, Endpoint, Http, Inbox, Inspector, Pacer, Reply, Stdio,
+    Ticket, Transcript, Transport,
 };
 
-const MAX_TOOL_PAGES: usize = 50;
+/// Also the most pages.
+const MAX_TOOLS: usize = 5_000;
 /// In memory, over all pages.
 const MAX_TOOL_LIST_BYTES: usize = 16 << 20;
 
@@ -45,6 +51,7 @@ pub struct Server {
 #[derive(Clone, Default)]
 pub struct Evidence {
     pub transcript: Transcript,
+    pub departures: Departures,
     pub stderr: String,
     /// Whether the server had been through other checks.
     pub is_shared: bool,
@@ -60,14 +67,16 @@ impl Server {
         target: &Target,
         settings: &Settings,
         line: &LaunchLine,
-        bell: &Bell,
+        notifier: &Notifier,
         spill: &Path,
     ) -> Checked<Self> {
-        let inbox = Inbox::new(bell.clone(), spill.into());
+        let era = settings.era.unwrap_or(target.era);
+        let inspector = Inspector::new(era, target.output_schemas.clone());
+        let inbox = Inbox::new(notifier.clone(), spill.into(), inspector);
         let pacer =
-            Pacer::new(&target.throttle, bell, target.launches(), settings.before.is_some());
+            Pacer::new(&target.throttle, notifier, target.launches(), settings.before.is_some());
         let launch = || {
-            Launched::start(&target.keepers, &line.argv, &line.env, settings.stdio, bell)
+            Launched::start(&target.reapers, &line.argv, &line.env, settings.stdio, notifier)
                 .inspect_err(trouble::consider)
                 .map_err(|error| undecided(format!("cannot start {}: {error}", line.argv[0])))
         };
@@ -90,7 +99,7 @@ impl Server {
             launched = Some(process);
             Transport::Stdio(Stdio::attach(pipes, inbox.clone())?)
         };
-        let client = Client::new(settings.era.unwrap_or(target.era), transport, inbox, pacer);
+        let client = Client::new(era, transport, inbox, pacer);
         Ok(Self {
             client,
             launched,
@@ -114,6 +123,7 @@ impl Server {
         Evidence {
             command: None,
             transcript: self.client.inbox.transcript(),
+            departures: self.client.inbox.inspector.departures(),
             stderr,
             config: self.config.clone(),
             is_shared: false,
@@ -124,11 +134,45 @@ impl Server {
         self.launched.as_ref()?.exit()
     }
 
+    /// How it ended, if it has. A wrapper that has handed the server on may well exit with 0.
+    pub fn death(&self) -> Option<String> {
+        let crash = self.exit().filter(|(status, _)| !status.success());
+        let crash = crash.map(|(status, _)| format!("the server ended ({status})"));
+        crash.or_else(|| self.client.inbox.why_closed())
+    }
+
+    /// Tells a slow server from one that hangs: whether it answers all that is open, and is at work
+    /// until then. One whose processes cannot be seen may be at work.
+    pub fn works_its_way_to_an_answer(&self) -> bool {
+        const LEAST_SHARE_OF_A_CORE: f64 = 0.25;
+        /// Never scaled, since time in the queue is counted only once a thread has had its turn.
+        const LOOK: Duration = Duration::from_secs(1);
+        let inbox = &self.client.inbox;
+        let demand = || self.launched.as_ref()?.demand();
+        let deadline = Instant::now() + timing::patience() * 3;
+        let mut is_open = !inbox.is_idle() && self.death().is_none();
+        let (began, mut used) = (Instant::now(), Duration::ZERO);
+        while is_open && Instant::now() < deadline && !interrupted() {
+            let before = demand();
+            is_open = !inbox.notifier.holds_within(LOOK, || inbox.is_idle());
+            let more = before.zip(demand()).map(|(before, now)| now.abs_diff(before));
+            used += more.unwrap_or_default();
+            if more.is_some() && used.div_duration_f64(began.elapsed()) < LEAST_SHARE_OF_A_CORE {
+                return false;
+            }
+            if !is_open {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Whether waiting for `ticket` is over.
     pub fn has_answered(&self, ticket: Ticket) -> bool {
         // A command that it leaked may hold the server's stdout open after a crash.
-        if let Some((status, _)) =
-            self.exit().filter(|(status, at)| !status.success() && at.elapsed() > timing::moment())
+        if let Some((status, _)) = self
+            .exit()
+            .filter(|(status, at)| !status.success() && at.elapsed() > timing::settle_time())
         {
             self.client.inbox.close(&format!("the server ended ({status})"));
         }
@@ -136,12 +180,12 @@ impl Server {
     }
 
     pub fn reply(&self, ticket: Ticket, deadline: Instant) -> Option<Reply> {
-        let bell = &self.client.inbox.bell;
-        bell.until(deadline, || self.has_answered(ticket).then_some(()))?;
+        let notifier = &self.client.inbox.notifier;
+        notifier.until(deadline, || self.has_answered(ticket).then_some(()))?;
         let mut reply = self.client.inbox.take(ticket.id)?;
         if let Answer::Lost(reason) = &mut reply.answer
             && self.launched.is_some()
-            && let Some((status, _)) = bell.within(timing::promptly(), || self.exit())
+            && let Some((status, _)) = notifier.within(timing::promptly(), || self.exit())
         {
             *reason = format!("the server ended ({status})");
         }
@@ -173,11 +217,15 @@ impl Server {
     }
 
     /// As `tools`, and shows each page as it came.
-    pub fn tools_inspecting(&self, inspect: impl Fn(&Value) -> Checked) -> Checked<Vec<Value>> {
-        let mut tools = Vec::new();
+    pub fn tools_inspecting(
+        &self,
+        mut inspect: impl FnMut(&Value) -> Checked,
+    ) -> Checked<Vec<Value>> {
+        let mut tools: Vec<Value> = Vec::new();
+        let mut cursors = HashSet::new();
         let mut params = json!({});
         let mut size = 0;
-        for _ in 0..MAX_TOOL_PAGES {
+        loop {
             let mut page = match self.ask("tools/list", params)? {
                 Answer::Result(page) if page["tools"].is_array() => page,
                 other => return Err(breach("a list of tools", other)),
@@ -189,12 +237,23 @@ impl Server {
             }
             inspect(&page)?;
             tools.extend(page["tools"].as_array_mut().into_iter().flat_map(std::mem::take));
-            let Some(cursor) = page["nextCursor"].as_str().filter(|_| tools.len() < 5_000) else {
-                break;
-            };
-            params = json!({"cursor": cursor});
+            if tools.len().max(cursors.len()) > MAX_TOOLS {
+                return Err(undecided(format!(
+                    "the tool list is over the limit of {MAX_TOOLS} tools or pages"
+                )));
+            }
+            // A list that goes round in a circle is for protocol/handshake to report.
+            match page["nextCursor"].as_str() {
+                Some(cursor) if cursors.insert(cursor.to_owned()) => {
+                    params = json!({"cursor": cursor})
+                }
+                _ => break,
+            }
         }
+        let mut names = HashSet::new();
+        tools.retain(|tool| cursors.is_empty() || names.insert(tool["name"].to_string()));
         self.client.http().inspect(|http| http.learn_tools(&tools));
+        self.client.inbox.inspector.learn_tools(&tools);
         Ok(tools)
     }
 }
@@ -203,8 +262,8 @@ impl Drop for Server {
     fn drop(&mut self) {
         let send = |call| self.client.request("tools/call", call);
         let tickets: Vec<Ticket> = self.farewells.take().into_iter().map(send).collect();
-        // Not the bell, whose waits Ctrl-C ends.
-        let delays = self.client.inbox.bell.delays();
+        // Not the notifier, whose waits Ctrl-C ends.
+        let delays = self.client.inbox.notifier.delays();
         let held_before = delays.total();
         let held = || if interrupted() { Duration::ZERO } else { delays.total() - held_before };
         let deadline = Instant::now() + clock::chore_limit();
@@ -215,15 +274,27 @@ impl Drop for Server {
     }
 }
 
+impl Observed for Answer {
+    fn kinds(&self) -> Kinds {
+        match self {
+            Self::Lost(_) => [Kind::ServerDied].into(),
+            Self::Oversized => [Kind::TooLong].into(),
+            Self::Result(_) | Self::Error(_) | Self::Status(..) => Kinds::new(),
+        }
+    }
+}
+
 pub fn no_reply_to(request: &str, waited: Duration) -> Stop {
-    Basis::Silence.breach(format!("a reply to {request}"), format!("none within {waited:.1?}"))
+    Basis::Silence
+        .breach(format!("a reply to {request}"), format!("none within {waited:.1?}"))
+        .of_kind(Kind::NoReply)
 }
 
 /// Otherwise the checks would go to somebody else's server, and take it for ours.
 fn require_vacant(target: &Target, endpoint: &Endpoint) -> Checked {
     // The last launch may have gone through a wrapper that frees the port a little later.
-    let wait = if target.keepers.any_started() { timing::promptly() } else { Duration::ZERO };
-    if bell::poll(wait, || !endpoint.answers()) {
+    let wait = if target.reapers.any_started() { timing::promptly() } else { Duration::ZERO };
+    if notifier::poll(wait, || !endpoint.answers()) {
         return Ok(());
     }
     Err(undecided(format!(

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::keeper::Keepers;
+use super::Reapers;
 use super::launch::StdioKind;
-use crate::adapter::{Adapter, ConfigTemplate, Variables};
-use crate::mcp::{Era, HeaderMarks, Throttle};
+use crate::adapter::{Adapter, ConfigTemplate, Placeholders};
+use crate::mcp::{Era, HeaderMarks, OutputSchemas, Throttle};
 
 pub struct Target {
     /// Empty for a server that is already running at `url`.
@@ -20,9 +20,12 @@ pub struct Target {
     pub headers: Vec<(String, String)>,
     pub era: Era,
     pub adapter: Adapter,
-    pub keepers: Keepers,
+    /// The probe's path, for commands that do not share the harness's folder.
+    pub far_probe: Option<String>,
+    pub reapers: Reapers,
     pub throttle: Arc<Throttle>,
     pub header_marks: Arc<HeaderMarks>,
+    pub output_schemas: Arc<OutputSchemas>,
 }
 
 /// What a check wants of a launch. Whatever is unset stays out of the config.
@@ -44,7 +47,7 @@ pub struct Settings {
 impl Settings {
     /// Whether any check but the one that chose them may want them.
     pub fn suit_other_checks(&self) -> bool {
-        *self == Self { timeout: self.timeout, cap: self.cap, ..Self::default() }
+        *self == Self { timeout: self.timeout, cap: self.cap, era: self.era, ..Self::default() }
     }
 }
 
@@ -97,7 +100,7 @@ impl Target {
     pub(super) fn config(
         &self,
         settings: &Settings,
-        mut variables: Variables,
+        mut variables: Placeholders,
     ) -> io::Result<String> {
         variables.extend([
             ("timeout".into(), settings.timeout.map(|timeout| timeout.as_secs()).into()),

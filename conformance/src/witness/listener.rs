@@ -1,33 +1,29 @@
-//! Accepts the probes' connections, and keeps what they say within bounds.
+//! Hears what the probes say over any line, and keeps it within bounds.
 
-use std::collections::HashSet;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::io::{self, BufReader, Read};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use nix::sys::socket::{getsockopt, sockopt};
-use nix::unistd::Pid;
-use shellproof_probe::{Digest, Event, Facts, PROBE_NAME, order};
+use shellproof_probe::{Digest, Event, Facts, order, wire};
 
-use crate::base::bell::Bell;
-use crate::base::processes::Process;
+use super::line::Line;
+use crate::base::notifier::Notifier;
+use crate::base::os::Pid;
 use crate::base::sync::lock;
-use crate::base::{clock, trouble};
+use crate::base::trouble;
 
 /// A server that restarts a command in a tight loop must not fill our memory.
 const MAX_PROCESSES: usize = 20_000;
 /// Checks read the facts of recent processes alone, so older ones give way.
 const MAX_FACTS_BYTES: usize = 4 << 20;
 /// A hello holds the whole environment.
-const MAX_HELLO_BYTES: u64 = 4 << 20;
+const MAX_HELLO_BYTES: usize = 4 << 20;
 const MAX_NAMES_BYTES: usize = 512;
-const MAX_EVENT_BYTES: u64 = 2 << 10;
+const MAX_EVENT_BYTES: usize = 2 << 10;
 /// Only one connection at a time may be in the middle of a hello longer than this.
-const USUAL_HELLO_BYTES: u64 = 32 << 10;
+const USUAL_HELLO_BYTES: usize = 32 << 10;
 
 /// What is known of one probe process.
 pub struct Sighting {
@@ -45,9 +41,13 @@ pub struct Sighting {
     pub stdin: Option<Digest>,
     /// By descriptor: stdin, stdout and stderr.
     pub nonblocking: [bool; 3],
+    /// It ignores SIGTERM.
+    pub is_stubborn: bool,
+    pub is_regrouped: bool,
     pub said_goodbye: bool,
     pub ended: Option<Instant>,
-    pub socket: Option<Arc<UnixStream>>,
+    pub line: Option<Arc<dyn Line>>,
+    pub can_be_lost: bool,
 }
 
 #[derive(Default)]
@@ -55,55 +55,36 @@ pub struct Record {
     pub sightings: Mutex<Vec<Sighting>>,
     /// Scripts whose probes are kept waiting for their welcome. Lock it after `sightings`.
     pub held_back: Mutex<HashSet<String>>,
-    pub bell: Bell,
+    /// Encoded, by name, for probes that cannot read the folder.
+    pub scripts: Mutex<HashMap<String, Arc<[u8]>>>,
+    pub notifier: Notifier,
     pub closed: AtomicBool,
     pub hurried: AtomicBool,
     long_hello: Mutex<()>,
 }
 
 impl Record {
-    pub fn listen(path: &Path, bell: Bell) -> io::Result<Arc<Self>> {
-        let listener = UnixListener::bind(path)?;
-        // The scratch folder's own mode decides who may get this far.
-        std::fs::set_permissions(path, PermissionsExt::from_mode(0o666))?;
-        let record = Arc::new(Self { bell, ..Self::default() });
-        let shared = record.clone();
-        trouble::spawn_thread(move || {
-            for socket in listener.incoming().take_while(|_| !shared.closed.load(SeqCst)) {
-                let record = shared.clone();
-                let heard = socket.and_then(|socket| {
-                    trouble::spawn_thread(move || record.hear(Arc::new(socket)))
-                });
-                if let Err(error) = heard {
-                    trouble::consider(&error);
-                    std::thread::sleep(clock::poll_interval());
-                }
-            }
-        })?;
-        Ok(record)
+    pub fn new(notifier: Notifier) -> Self {
+        Self { notifier, ..Self::default() }
     }
 
-    fn hear(&self, socket: Arc<UnixStream>) {
-        let mut reader = BufReader::new(&*socket);
-        let mut next = |limit: u64| {
-            let mut line = Vec::new();
-            let usual = limit.min(USUAL_HELLO_BYTES);
-            reader.by_ref().take(usual).read_until(b'\n', &mut line).ok()?;
-            if line.len() as u64 == USUAL_HELLO_BYTES && !line.ends_with(b"\n") {
-                let _alone = lock(&self.long_hello);
-                reader.by_ref().take(limit - usual).read_until(b'\n', &mut line).ok()?;
-            }
-            let event = serde_json::from_slice::<Event>(&line).ok()?;
-            if let Event::Trouble { errno } = event {
+    /// Follows one process to its end. `greeted` is called once it is on record.
+    pub fn hear(&self, incoming: impl Read, line: Arc<dyn Line>, greeted: impl FnOnce()) {
+        let mut reader = BufReader::new(incoming);
+        let mut next = |limit: usize| {
+            let length = wire::receive_length(&mut reader).filter(|length| *length <= limit)?;
+            let _alone = (length > USUAL_HELLO_BYTES).then(|| lock(&self.long_hello));
+            let event = wire::receive_value(&mut reader, length)?;
+            if let Event::Trouble(errno) = event {
                 trouble::consider(&io::Error::from_raw_os_error(errno));
             }
-            Some((event, line.len()))
+            Some((event, length))
         };
-        let Some(index) = next(MAX_HELLO_BYTES).and_then(|hello| self.welcome(hello, &socket))
-        else {
-            return;
+        let Some(index) = next(MAX_HELLO_BYTES).and_then(|hello| self.welcome(hello, &line)) else {
+            return line.hang_up();
         };
-        self.bell.ring();
+        greeted();
+        self.notifier.notify();
         while let Some((event, _)) = next(MAX_EVENT_BYTES) {
             self.update(index, |seen| match event {
                 Event::Resting => seen.rests += 1,
@@ -112,18 +93,22 @@ impl Record {
                 Event::Stdin(digest) => seen.stdin = Some(digest),
                 Event::Nonblocking(fd @ 0..3) => seen.nonblocking[fd as usize] = true,
                 Event::Goodbye => seen.said_goodbye = true,
-                Event::Hello { .. } | Event::Nonblocking(_) | Event::Trouble { .. } => {}
+                Event::Stubborn => seen.is_stubborn = true,
+                Event::Regrouped => seen.is_regrouped = true,
+                Event::Hello(..) | Event::Nonblocking(_) | Event::Trouble(_) => {}
             });
         }
         self.update(index, |seen| {
             seen.ended = Some(Instant::now());
-            seen.socket = None;
+            seen.line = None;
         });
     }
 
-    fn welcome(&self, (hello, bytes): (Event, usize), socket: &Arc<UnixStream>) -> Option<usize> {
-        let Event::Hello { script, name, pid, facts } = hello else { return None };
-        let pid = peer(socket).filter(|peer| is_the_probe(*peer, pid));
+    fn welcome(&self, (hello, bytes): (Event, usize), line: &Arc<dyn Line>) -> Option<usize> {
+        let Event::Hello(script, name, pid, facts) = hello else { return None };
+        let can_be_lost = line.can_be_lost();
+        // Over TCP it takes a search, and no check asks about a child's process.
+        let pid = (!can_be_lost || facts.is_some()).then(|| line.process(&script, pid)).flatten();
         let mut sightings = lock(&self.sightings);
         let index = sightings.len();
         if self.closed.load(SeqCst) || script.len() + name.len() > MAX_NAMES_BYTES {
@@ -141,15 +126,17 @@ impl Record {
                 older.facts_bytes = 0;
             }
         }
+        // Before the probe may go on, or load could make a delay after it look too short.
+        let started = Instant::now();
         if !lock(&self.held_back).contains(&script) {
-            let _ = (&**socket).write_all(&[order::WELCOME, 0]);
+            line.send(&[order::WELCOME, 0]);
         }
         sightings.push(Sighting {
             script,
             name,
             pid,
-            started: Instant::now(),
-            facts: Arc::new(facts.unwrap_or_default()),
+            started,
+            facts: facts.unwrap_or_default().into(),
             facts_bytes: bytes,
             rests: 0,
             releases: 0,
@@ -157,30 +144,18 @@ impl Record {
             pongs: 0,
             stdin: None,
             nonblocking: [false; 3],
+            is_stubborn: false,
+            is_regrouped: false,
             said_goodbye: false,
             ended: None,
-            socket: Some(socket.clone()),
+            line: Some(line.clone()),
+            can_be_lost,
         });
         Some(index)
     }
 
     fn update(&self, index: usize, change: impl FnOnce(&mut Sighting)) {
         change(&mut lock(&self.sightings)[index]);
-        self.bell.ring();
+        self.notifier.notify();
     }
-}
-
-fn peer(socket: &UnixStream) -> Option<Pid> {
-    #[cfg(target_os = "linux")]
-    let pid = getsockopt(socket, sockopt::PeerCredentials).ok()?.pid();
-    #[cfg(not(target_os = "linux"))]
-    let pid = getsockopt(socket, sockopt::LocalPeerPid).ok()?;
-    (pid > 0).then(|| Pid::from_raw(pid))
-}
-
-/// Not so where the socket is forwarded: the peer is then `sshd`, say, and not ours to end.
-fn is_the_probe(peer: Pid, own_id: u32) -> bool {
-    // In a container it has another id, and the kernel keeps 15 bytes of its name.
-    peer.as_raw() as u32 == own_id
-        || Process::find(peer).is_some_and(|it| it.name == PROBE_NAME[..15])
 }

@@ -1,16 +1,15 @@
 //! A check's view of the record: the processes of one script, and each one of them.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use nix::unistd::Pid;
 use shellproof_probe::{Digest, Facts, LEADER, order};
 
 use super::Tree;
 use super::listener::{Record, Sighting};
-use crate::base::bell::Bell;
+use crate::base::notifier::Notifier;
+use crate::base::os::Pid;
 use crate::base::sync::lock;
 use crate::contract::timing;
 
@@ -40,7 +39,7 @@ impl SavedScript {
     }
 
     pub fn leader_within(&self, limit: Duration) -> Option<Probe> {
-        self.bell().within(limit, || self.leader())
+        self.notifier().within(limit, || self.leader())
     }
 
     /// Until `admit`, a probe that starts on this script does not take its first step.
@@ -52,14 +51,14 @@ impl SavedScript {
         let sightings = lock(&self.record.sightings);
         if lock(&self.record.held_back).remove(&self.name) {
             let ours = sightings.iter().filter(|seen| seen.script == self.name);
-            for socket in ours.filter_map(|seen| seen.socket.as_ref()) {
-                let _ = (&**socket).write_all(&[order::WELCOME, 0]);
+            for line in ours.filter_map(|seen| seen.line.as_ref()) {
+                line.send(&[order::WELCOME, 0]);
             }
         }
     }
 
-    pub fn bell(&self) -> &Bell {
-        &self.record.bell
+    pub fn notifier(&self) -> &Notifier {
+        &self.record.notifier
     }
 
     pub fn is_hurried(&self) -> bool {
@@ -137,20 +136,20 @@ impl Probe {
     }
 
     pub fn ends_within(&self, limit: Duration) -> bool {
-        self.script.bell().within(limit, || self.ended()).is_some()
+        self.script.notifier().within(limit, || self.ended()).is_some()
     }
 
     /// Whether a process that should be over by now reached the end of its script.
     pub fn ended_by_itself(&self) -> bool {
         // Its goodbye may still be on the way, although it was sent before the reply.
         let is_over = || self.said_goodbye() || self.ended().is_some();
-        self.script.bell().holds_within(timing::promptly(), is_over);
+        self.script.notifier().holds_within(timing::promptly(), is_over);
         self.said_goodbye()
     }
 
     /// What it has read of its stdin, once it says.
     pub fn stdin_within(&self, limit: Duration) -> Option<Digest> {
-        self.script.bell().within(limit, || self.look(|seen| seen.stdin.clone()))
+        self.script.notifier().within(limit, || self.look(|seen| seen.stdin.clone()))
     }
 
     /// The standard streams that were set not to block when it used them.
@@ -162,6 +161,18 @@ impl Probe {
 
     pub fn said_goodbye(&self) -> bool {
         self.look(|seen| seen.said_goodbye)
+    }
+
+    pub(super) fn is_a_child(&self) -> bool {
+        self.look(|seen| seen.name != LEADER)
+    }
+
+    pub(super) fn is_stubborn(&self) -> bool {
+        self.look(|seen| seen.is_stubborn)
+    }
+
+    pub(super) fn is_regrouped(&self) -> bool {
+        self.look(|seen| seen.is_regrouped)
     }
 
     pub(super) fn was_killed(&self) -> bool {
@@ -181,8 +192,8 @@ impl Probe {
     }
 
     fn order(&self, kind: u8, value: u8) {
-        if let Some(socket) = self.look(|seen| seen.socket.clone()) {
-            let _ = (&*socket).write_all(&[kind, value]);
+        if let Some(line) = self.look(|seen| seen.line.clone()) {
+            line.send(&[kind, value]);
         }
     }
 }

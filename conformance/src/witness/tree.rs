@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use shellproof_probe::LEADER;
 
 use super::{Probe, SavedScript};
-use crate::contract::{Basis, Checked, breach, leak, timing, undecided};
+use crate::contract::{
+    Basis, Checked, Kind, Kinds, OfKind, breach, kinds_where, timing, undecided,
+};
 
 #[derive(Default)]
 pub struct Tree(Vec<Probe>);
@@ -33,7 +35,7 @@ impl Tree {
     /// Waits up to `limit` for all to end, and judges nothing.
     pub fn await_end(&self, limit: Duration) {
         if let Ok(script) = self.any_script() {
-            script.bell().holds_within(limit, || self.has_ended());
+            script.notifier().holds_within(limit, || self.has_ended());
         }
     }
 
@@ -44,12 +46,13 @@ impl Tree {
         let since = Instant::now();
         let bound = timing::promptly();
         let is_hurried = self.any_script()?.is_hurried();
-        let watch = if is_hurried { timing::moment() * 2 } else { bound + timing::overtime() };
+        let watch = if is_hurried { timing::settle_time() * 2 } else { bound + timing::overtime() };
         self.await_end(watch);
         let expected = format!("{self} gone within {bound:?} of {event}");
         let alive: Self = self.iter().filter(|probe| probe.ended().is_none()).cloned().collect();
         if !alive.is_empty() {
-            return Err(leak(expected, format!("{alive} still alive after {watch:?}")));
+            return Err(breach(expected, format!("{alive} still alive after {watch:?}"))
+                .of_kinds(alive.as_survivors()));
         }
         if let Some(probe) = self.iter().find(|probe| !probe.was_killed()) {
             return Err(undecided(format!("{} ended by itself", probe.name)));
@@ -64,20 +67,23 @@ impl Tree {
 
     /// Requires that all still answer after `watch`.
     pub fn alive_after(&self, watch: Duration, event: &str) -> Checked {
-        let bell = self.any_script()?.bell();
-        bell.holds_within(watch, || self.iter().any(|probe| probe.ended().is_some()));
+        let notifier = self.any_script()?.notifier();
+        notifier.holds_within(watch, || self.iter().any(|probe| probe.ended().is_some()));
         let pongs_before: Vec<usize> = self.iter().map(Probe::pongs).collect();
         self.iter().for_each(Probe::ping);
         let silent = || -> Self {
             let pairs = self.iter().zip(&pongs_before);
             pairs.filter(|(it, before)| it.pongs() == **before).map(|(it, _)| it.clone()).collect()
         };
-        bell.holds_within(timing::patience(), || silent().iter().all(|it| it.ended().is_some()));
+        notifier
+            .holds_within(timing::patience(), || silent().iter().all(|it| it.ended().is_some()));
         let silent = silent();
         let expected = format!("{self} alive after {event}");
         match silent.first() {
             None => Ok(()),
-            Some(probe) if probe.was_killed() => Err(breach(expected, format!("{silent} killed"))),
+            Some(probe) if probe.was_killed() => {
+                Err(breach(expected, format!("{silent} killed")).of_kind(Kind::Killed))
+            }
             Some(probe) if probe.said_goodbye() => {
                 Err(undecided(format!("{} ended by itself", probe.name)))
             }
@@ -90,19 +96,31 @@ impl Tree {
         self.alive_after(timing::promptly(), event)
     }
 
+    fn as_survivors(&self) -> Kinds {
+        kinds_where([
+            (true, Kind::Survived),
+            (self.iter().any(|probe| probe.name == LEADER), Kind::LeaderSurvived),
+            (self.iter().any(Probe::is_a_child), Kind::ChildSurvived),
+            (self.iter().all(Probe::is_stubborn), Kind::OnlyStubbornSurvived),
+            (self.iter().all(Probe::is_regrouped), Kind::OnlyOtherGroupsSurvived),
+        ])
+    }
+
     /// An empty tree must never pass for one that is gone, or alive.
     fn any_script(&self) -> Checked<&SavedScript> {
         let first = self.first().map(|probe| &probe.script);
-        first.ok_or_else(|| undecided("the witness never saw the processes alive"))
+        first.ok_or_else(|| undecided("shellproof never saw the processes alive"))
     }
 }
 
 impl std::fmt::Display for Tree {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const SHOWN: usize = 6;
-        let names: Vec<&str> = self.iter().take(SHOWN).map(|probe| probe.name.as_str()).collect();
+        let mut seen = std::collections::HashSet::new();
+        let names = self.iter().map(|probe| probe.name.as_str()).filter(|name| seen.insert(*name));
+        let names: Vec<&str> = names.take(SHOWN).collect();
         f.write_str(&names.join(", "))?;
-        match self.len().saturating_sub(SHOWN) {
+        match self.len() - names.len() {
             0 => Ok(()),
             more => write!(f, " and {more} more"),
         }

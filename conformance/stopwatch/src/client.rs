@@ -4,13 +4,13 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use nix::poll::{PollFd, PollFlags, poll};
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::os::is_readable_within;
 
 const LONGEST_REPLY: usize = 16 << 20;
 /// How often a wait asks whether to give up.
@@ -172,8 +172,9 @@ impl BlockingClient {
             if Instant::now() > deadline || self.line.len() > LONGEST_REPLY {
                 bail!("no reply of under {} MiB within {:?}", LONGEST_REPLY >> 20, self.patience);
             }
-            let mut stdout = [PollFd::new(self.stdout.get_ref().as_fd(), PollFlags::POLLIN)];
-            if self.stdout.buffer().is_empty() && poll(&mut stdout, LOOK_UP_MS) != Ok(1) {
+            if self.stdout.buffer().is_empty()
+                && !is_readable_within(self.stdout.get_ref(), LOOK_UP_MS)
+            {
                 continue;
             }
             let length = self.stdout.fill_buf()?.read_until(b'\n', &mut self.line)?;

@@ -102,6 +102,14 @@ fn trees_and_group_signals_are_shown_as_a_shell_would_make_them() {
 }
 
 #[test]
+fn a_ping_that_is_refused_is_not_put_down_to_blocking() {
+    let words = "run --json - --only protocol/ping --only exec/concurrent";
+    let ran = finish(&mut against_flawed(words, "--flaw no-ping --flaw one-call-at-a-time"));
+    let causes: Vec<_> = ran.rows().iter().map(|row| row["cause"].clone()).collect();
+    assert_eq!(causes, ["protocol/ping", "blocks-on-a-call"]);
+}
+
+#[test]
 fn explain_takes_an_area_or_a_cause_and_shows_code() {
     let explain = |words: &str| finish(shellproof().arg("explain").args(words.split(' ')));
     explain("cancel").exits(0).says("cancel/silent").says("cancel/harmless");
@@ -111,6 +119,7 @@ fn explain_takes_an_area_or_a_cause_and_shows_code() {
         .says("timeout/term-ignored")
         .says("\"SIGKILL\");\n}");
     explain("reaping/held-pipe --lang python").exits(0).says("def process_exited");
+    explain("truncation/boundary --lang go").exits(0).says("func (c *capture) text()");
     explain("truncation --lang rust").exits(0).says("pub fn render");
     explain("restart/budget --lang node").exits(0).says("--lang rust has some");
 }

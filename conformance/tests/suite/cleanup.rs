@@ -96,6 +96,7 @@ fn after_sigkill_no_server_stays_and_the_next_run_clears_the_folders() {
     command.args(["run", "--only", "confinement/directory-used", "--adapter"]).arg(adapter.path());
     command.args(["--url", "http://127.0.0.1:{port}/", "--header", "Authorization: Bearer abcd"]);
     command.arg("--scratch-dir").arg(scratch.path()).env("SHELLPROOF_TOKEN", "abcd");
+    command.args(["--era", "legacy"]);
     command
         .args(["--", "sh", "-c", wrapper, flawed_server(), "{config}"])
         .arg(root.path())

@@ -25,7 +25,7 @@ fn bad_usage_names_its_cause() {
         ("run --only timeot", "did you mean timeout?"),
         ("run --skip nothing/*", "--skip nothing/* matches no check"),
         ("run --only cancel --skip cancel", "leaves no check"),
-        ("run --only cancel --case 1", "one property"),
+        ("run --only cancel --case 1", "one row that generates"),
         ("run --env NOVALUE", "KEY=VALUE"),
         ("run --header a:b", "--url"),
         ("run --arg a=[1", "not valid JSON"),
@@ -61,7 +61,7 @@ fn a_warning_fails_only_under_strict_or_a_promise() {
             &format!("--flaw claims-idempotent --style {style}"),
         ))
     };
-    run("", "nezha").exits(0).says("conforms, with warnings");
+    run("", "nezha").exits(0).says("conforms, with warnings (in the chosen rows only)");
     run("--strict", "nezha").exits(1);
     run("", "shell").exits(1).says("promised by this tool");
 }

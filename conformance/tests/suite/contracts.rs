@@ -45,9 +45,18 @@ fn a_newer_breach_is_shown_and_decides_nothing() {
 }
 
 #[test]
-fn a_file_without_a_contract_means_the_first() {
-    fails_nowhere(with_file(&format!("{RUN} --junit -"), NEWER_BREACH, "expected:\n").0);
-    with_file(&format!("{RUN} --contract 2"), NEWER_BREACH, "expected:\n").0.exits(1);
+fn a_file_that_expects_nothing_excuses_nothing() {
+    for yaml in ["", "# Nothing yet.\n", "expected:\n", "format: 1\nexpected: []\n", "[]"] {
+        with_file(RUN, NEWER_BREACH, yaml).0.exits(1).says("contract 3");
+    }
+}
+
+#[test]
+fn entries_without_a_contract_mean_the_first() {
+    let entry = "- {id: cancel/silent, reason: x}\n";
+    fails_nowhere(with_file(&format!("{RUN} --junit -"), NEWER_BREACH, entry).0)
+        .says("1 are newer than contract 1 and do not count");
+    with_file(&format!("{RUN} --contract 2"), NEWER_BREACH, entry).0.exits(1);
     with_file(RUN, NEWER_BREACH, "contract: 2\n").0.exits(1);
     with_file(RUN, NEWER_BREACH, "contract: 99\n").0.exits(2).says("contract: 99 is not known");
 }
@@ -60,7 +69,7 @@ fn a_newer_row_that_is_stale_or_undecided_decides_nothing() {
 
     // A case that does not parse leaves its row undecided.
     let undecided = "run --only job/status --case nonsense --junit -";
-    fails_nowhere(with_file(undecided, "--style job", "").0).says("ERROR");
+    fails_nowhere(with_file(undecided, "--style job", "contract: 1").0).says("ERROR");
     with_file(undecided, "--style job", "contract: 2\n").0.exits(2);
 }
 
@@ -69,8 +78,8 @@ fn updating_raises_the_contract_in_every_layout() {
     let entry = "- {id: cancel/silent, reason: kept}\n";
     for before in [format!("contract: 1 # ours\nexpected:\n{entry}"), format!("# ours\n{entry}")] {
         let (ran, after) = with_file(&format!("{RUN} --update-expected"), NEWER_BREACH, &before);
-        ran.exits(0).says("1 added, 0 removed, now at contract 2");
-        assert!(["contract: 2", "# ours", entry].iter().all(|it| after.contains(it)), "{after}");
+        ran.exits(0).says("1 added, 0 removed, now at contract 3");
+        assert!(["contract: 3", "# ours", entry].iter().all(|it| after.contains(it)), "{after}");
         with_file(RUN, NEWER_BREACH, &after).0.exits(0).says("matches its expected failures");
     }
     let pinned = format!("{RUN} --update-expected --contract 1");

@@ -16,7 +16,14 @@ fn without_a_flaw_the_same_server_conforms() {
         .collect();
     assert_eq!(
         skipped,
-        ["exec/shell-syntax", "exec/named-shell", "timeout/default", "healthcheck/default-timeout"]
+        [
+            "exec/shell-syntax",
+            "exec/named-shell",
+            "timeout/default",
+            "history/jobs-own",
+            "history/session-recovers",
+            "healthcheck/default-timeout"
+        ]
     );
 }
 
@@ -50,8 +57,13 @@ fn without_a_flaw_it_conforms_over_http_too() {
 #[test]
 fn the_reference_passes_every_row_through_both_tools() {
     let _whole = MACHINE.write();
-    let ran = finish_now(shellproof().args(["run", "--strict", "--json", "-"])).exits(0);
-    let rows = ran.rows();
+    let badge = tempfile::NamedTempFile::new().unwrap();
+    let words = ["run", "--strict", "--json", "-", "--badge"];
+    let rows = finish_now(shellproof().args(words).arg(badge.path())).exits(0).rows();
+    let passed =
+        rows.iter().filter(|row| row["level"] == "MUST" && row["verdict"] == "pass").count();
+    let badge = std::fs::read_to_string(&badge).unwrap();
+    assert!(badge.contains(&format!("contract 3: {passed} of {passed} MUST rows;")), "{badge}");
     let is_telling = |row: &&serde_json::Value| {
         let id = row["id"].as_str().unwrap();
         let is_of_another_shape = id.starts_with("http/")

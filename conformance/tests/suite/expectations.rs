@@ -61,11 +61,11 @@ fn an_entry_needs_a_reason() {
 
 #[test]
 fn an_error_is_never_excused() {
-    let yaml = "- {id: exec/trailing-output, reason: x}\n";
-    run("run --only exec/trailing-output", "--flaw fails-after-thirty-calls", Some(yaml))
+    let yaml = "- {id: snapshot/success-stdin, reason: x}\n";
+    run("run --only snapshot/success-stdin", "--flaw throws-on-stdin", Some(yaml))
         .0
         .exits(2)
-        .says("ERROR exec/trailing-output");
+        .says("ERROR snapshot/success-stdin");
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn updating_keeps_reasons_comments_and_line_ends() {
         Some(before),
     );
     ran.exits(0).says("1 added, 1 removed");
-    let kept = "# Ours.\r\ncontract: 2\r\nexpected:\r\n# Not run here.\r\n- id: cancel/silent\r\n  reason: the SDK replies # upstream\r\n";
+    let kept = "# Ours.\r\ncontract: 3\r\nexpected:\r\n# Not run here.\r\n- id: cancel/silent\r\n  reason: the SDK replies # upstream\r\n";
     assert!(
         after.starts_with(&format!("{kept}- id: protocol/handshake\r\n  reason: \"TODO")),
         "{after}"

@@ -71,7 +71,7 @@ fn either_era_alone_is_enough() {
             &format!("--era {era}"),
         );
         finish(&mut command).exits(0).says(&format!(
-            "Checking flawed 1.0 (shellproof {}, contract 2, protocol {version}",
+            "Checking flawed 1.0 (shellproof {}, contract 3, protocol {version}",
             env!("CARGO_PKG_VERSION")
         ));
     }
@@ -95,6 +95,11 @@ fn an_allow_list_gets_a_hint_that_works() {
         .says("command not allowed")
         .says("{probe}");
     finish(&mut against_flawed("run --only snapshot/success", "--allow {probe}")).exits(0);
+}
+
+#[test]
+fn a_server_that_takes_no_path_finds_the_probe_by_its_name() {
+    finish(&mut against_flawed("run --only snapshot/success", "--allow shellproof-probe")).exits(0);
 }
 
 #[test]

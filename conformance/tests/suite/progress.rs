@@ -13,7 +13,7 @@ use crate::support::*;
 fn an_interrupted_run_reports_what_it_had_finished_and_nothing_else() {
     let (_shared, folder) = (MACHINE.read(), tempfile::tempdir().unwrap());
     let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
-    // The second row waits for 30 s, and the third for all the others.
+    // The first row runs in both eras. The second waits for 30 s, and the third for all the others.
     let words = "run --slow --only protocol/not-read-only --only timeout/default --only detach/last-statement \
                  --json json --junit xml --markdown md --expected-failures known --update-expected";
     let mut command = Command::new(HARNESS);
@@ -29,7 +29,7 @@ fn an_interrupted_run_reports_what_it_had_finished_and_nothing_else() {
     let first = lines.next().unwrap().unwrap();
     kill(Pid::from_raw(harness.id() as i32), Signal::SIGTERM).unwrap();
     assert_eq!(harness.wait().unwrap().code(), Some(143));
-    assert!(first.starts_with("[1/3, ") && first.ends_with("protocol is done"), "{first}");
+    assert!(first.starts_with("[2/4, ") && first.ends_with("protocol is done"), "{first}");
 
     let report: Value = serde_json::from_str(&read("json")).unwrap();
     let verdicts: Vec<_> =
@@ -44,5 +44,5 @@ fn an_interrupted_run_reports_what_it_had_finished_and_nothing_else() {
 #[test]
 fn a_run_that_judges_nothing_does_not_pass() {
     let ran = finish(&mut against_flawed("run --only http --junit -", ""));
-    ran.exits(2).says("nothing was judged").says("<error");
+    ran.exits(2).says("the server was not judged").says("<error");
 }

@@ -5,7 +5,17 @@
 use crate::inference::adapter;
 use crate::support::*;
 
-const STYLES: [&str; 6] = ["job", "job-prose", "job-action", "session", "terminal", "screen"];
+const STYLES: [&str; 9] = [
+    "job",
+    "job-prose",
+    "job-action",
+    "session",
+    "terminal",
+    "screen",
+    "job-mixed",
+    "background-flag",
+    "true-code",
+];
 
 /// The control for the flaws of these styles.
 #[test]
@@ -22,19 +32,41 @@ fn a_sound_server_of_any_shape_conforms() {
 
 fn conforms(style: &str) {
     let words = "run --strict --cases 4 --json - --skip detach/last-statement";
-    let ran = finish_now(&mut against_flawed(words, &format!("--style {style}"))).exits(0);
+    // Its structured half leaves out stderr, which is the point of that style.
+    let spared = if style == "job-mixed" { "--skip protocol/both-halves" } else { "" };
+    let ran =
+        finish_now(&mut against_flawed(&format!("{words} {spared}"), &format!("--style {style}")))
+            .exits(0);
     let is_of_a_shape = |id: &String| id.starts_with("job/") || id.starts_with("session/");
     let judged: Vec<String> = ran.ids_with(&["pass"]).into_iter().filter(is_of_a_shape).collect();
     let expected = match style {
-        "job" => 19,
-        "terminal" => 14,
-        "job-prose" => 13,
-        "job-action" => 11,
+        "job" => 20,
+        "terminal" => 15,
+        "job-prose" => 14,
+        "job-action" | "background-flag" => 12,
         "session" => 5,
-        _ => 13,
+        "job-mixed" => 12,
+        "true-code" => return,
+        _ => 14,
     };
     assert_eq!(judged.len(), expected, "{style}: {judged:?}");
     ran.says("Tools not checked: get_search_results, stop_search, kill_all_jobs");
+}
+
+#[test]
+fn roundabout_designs_need_no_adapter() {
+    let words = "run --strict --cases 1 --json - --only exec/exit-code --only timeout/fires \
+                 --only job/output-whole --only job/stop-kills-tree --only session/close-reaps";
+    for (server, learnt, passes) in [
+        ("--style job-beside", "read `fetch_next_chunk` (by a cursor), status `bg_info`", 5),
+        ("--style job-beside --way reads-one-stream", "stderr `fetch_next_chunk`", 5),
+        ("--style terminal --way has-panes", "opened by `open_terminal`, then `list_panes`", 3),
+        ("--style job --way speaks-finnish", "timeout: `aikaraja`, in seconds", 4),
+        ("--style dispatch", "`operation` = \"shell\"", 2),
+    ] {
+        let ran = finish(&mut against_flawed(words, server)).exits(0).says(learnt);
+        assert_eq!(ran.ids_with(&["pass"]).len(), passes, "{server}: {}", ran.stderr);
+    }
 }
 
 #[test]
@@ -80,13 +112,14 @@ fn the_reference_passes_every_job_row_with_its_preset_too() {
     let mut command = shellproof();
     command.args("run --strict --cases 4 --json - --only job --".split(' '));
     let ran = finish(command.args([HARNESS, "reference-server", "--preset", "agent"])).exits(0);
-    assert_eq!(ran.ids_with(&["pass"]).len(), 19, "{}", ran.stderr);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 20, "{}", ran.stderr);
 }
 
 #[test]
 fn a_wait_is_no_timeout() {
     let words = "run --json - --only timeout/settable --only timeout/fires";
-    let ran = finish(&mut against_flawed(words, "--style job-prose")).says("a wait is none");
+    let ran =
+        finish(&mut against_flawed(words, "--style job-prose")).says("a stop tool ends its jobs");
     assert_eq!(ran.ids_with(&["skip"]).len(), 2);
 }
 
@@ -106,8 +139,8 @@ fn where_inference_stops_it_says_what_would_help() {
     };
     run("", "odd-required-enum")
         .exits(2)
-        .says("--arg tier=VALUE, where VALUE is one of: gold, silver");
-    run("--arg tier=gold", "odd-required-enum").exits(0);
+        .says("--arg tier=VALUE, where VALUE is one of: prod, staging");
+    run("--arg tier=staging", "odd-required-enum").exits(0);
 
     let ran = run("", "needs-a-request-first").exits(2).says("tried launch {").says("no state yet");
     assert!(!ran.says("setup: [{method: NAME").stderr.contains("container"));

@@ -75,3 +75,36 @@ fn late_checks_are_confirmed_together_with_the_same_verdicts() {
     assert!(confirmed("").iter().all(|note| note.contains("confirmed by running it")));
     assert!(confirmed("--fresh").iter().all(|note| note.contains("confirmed by running it alone")));
 }
+
+/// Forty rows of one plain call each, which take turns on one server.
+fn forty_plain_rows(options: &str, server: &str) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    for number in 0..40 {
+        let case = "about: A line.\ncall: {script: [stdout: zq]}\noutcome: {stdout: zq}\n";
+        std::fs::write(folder.path().join(format!("plain-{number:02}.yaml")), case).unwrap();
+    }
+    let words = format!(
+        "run --json - --jobs 1 --only snapshot/plain-* --snapshots {} {options}",
+        folder.path().display()
+    );
+    finish(&mut against_flawed(&words, server))
+}
+
+#[test]
+fn what_only_a_used_server_does_wrong_is_a_breach_with_its_history() {
+    for flaw in ["wrong", "crashes", "hangs", "fails"] {
+        let ran =
+            forty_plain_rows("--time-scale 0.3", &format!("--flaw {flaw}-after-thirty-calls"))
+                .exits(1);
+        assert_eq!(ran.ids_with(&["fail", "error", "skip"]), ["history/used-server"], "{flaw}");
+        let row = &ran.rows()[0];
+        assert_eq!(row["history"].as_array().unwrap().len(), 31, "{row}");
+        assert!(row["rerun"].as_str().unwrap().contains("--only snapshot/plain-30 --jobs 1"));
+    }
+    forty_plain_rows("--fresh", "--flaw crashes-after-thirty-calls").exits(0);
+}
+
+#[test]
+fn a_server_that_is_silent_because_it_is_at_work_is_only_late() {
+    forty_plain_rows("--time-scale 0.15", "--way toils-once").exits(0).says("but on time");
+}

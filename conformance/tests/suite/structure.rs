@@ -25,7 +25,10 @@ const LAYERS: [(&str, &[&str]); 3] = [
             "main",
         ],
     ),
-    ("reference/server", &["config process", "job", "before settings tools", "mcp", "lib", "main"]),
+    (
+        "reference/server",
+        &["process", "job", "before settings tools", "mcp sandbox", "lib", "main"],
+    ),
     (
         "reference/gateway",
         &[
@@ -61,10 +64,14 @@ fn sources(package: &str) -> Vec<(PathBuf, Vec<String>)> {
     files
 }
 
+/// Without its tests.
+fn code_of(file: &Path) -> String {
+    fs::read_to_string(file).unwrap().split("#[cfg(test)]").next().unwrap().into()
+}
+
 /// The crate's other top-level modules that a file names, outside its tests.
 fn imports(file: &Path, module: &[String]) -> BTreeSet<String> {
-    let text = fs::read_to_string(file).unwrap();
-    let code = text.split("#[cfg(test)]").next().unwrap();
+    let code = &code_of(file);
     assert!(!code.contains("crate::{"), "{file:?}: give each layer a `use` of its own");
     let to_the_root = format!(r"(?:\bcrate::|(?:super::){{{}}})(\w+)", module.len());
     let pattern = Regex::new(&to_the_root).unwrap();
@@ -85,6 +92,52 @@ fn imports_point_only_downwards() {
                 let is_below = heights.get(&*import).is_some_and(|height| height < own);
                 assert!(is_below, "{file:?} imports {import}, which is not below it");
             }
+        }
+    }
+}
+
+/// Within a folder too, no file imports one that imports it, directly or not.
+#[test]
+fn imports_form_no_circle() {
+    let sibling = Regex::new(r"use super::(?:\{([^}]*)\}|(\w+))").unwrap();
+    for (package, _) in LAYERS {
+        let mut imports = BTreeMap::new();
+        for (file, module) in sources(package) {
+            let code = code_of(&file);
+            let lists = sibling.captures_iter(&code).filter_map(|it| it.get(1).or(it.get(2)));
+            let names = lists.flat_map(|list| list.as_str().split(',').map(str::trim));
+            let beside = |name: &str| [&module[..module.len() - 1], &[name.to_owned()]].concat();
+            imports.insert(module.clone(), Vec::from_iter(names.map(beside)));
+        }
+        // What imports nothing that is left is in no circle.
+        while let Some(leaf) = imports
+            .keys()
+            .find(|module| imports[*module].iter().all(|import| !imports.contains_key(import)))
+        {
+            imports.remove(&leaf.clone());
+        }
+        assert!(imports.is_empty(), "{package}: {:?}", imports.keys());
+    }
+}
+
+#[test]
+fn only_the_os_modules_name_a_platform() {
+    let platform = Regex::new(
+        r#"\b(nix|libc|procfs_core)::|::(unix|windows|fd)\b|target_os|cfg!?\((not\()?(unix|windows)|"/(proc|dev)/"#,
+    )
+    .unwrap();
+    for package in [
+        "conformance",
+        "conformance/probe",
+        "conformance/stopwatch",
+        "reference/config",
+        "reference/server",
+        "reference/transport",
+    ] {
+        for (file, module) in sources(package) {
+            let named = platform.find(&code_of(&file)).map(|it| it.as_str().to_owned());
+            let is_allowed = module.iter().any(|it| it == "os" || it == "tests");
+            assert!(is_allowed || named.is_none(), "{file:?} has {named:?}");
         }
     }
 }
@@ -127,5 +180,5 @@ fn the_route_through_the_reference_takes_an_hour() {
         fs::read_to_string(repository().join(&found[1])).unwrap().lines().count()
     };
     let lines: usize = stop.captures_iter(&page).map(length).sum();
-    assert!((1000..=1300).contains(&lines), "the route has {lines} lines");
+    assert!((1000..=1400).contains(&lines), "the route has {lines} lines");
 }

@@ -35,7 +35,7 @@ fn another_policy_passes_every_row_with_its_adapter() {
     let words =
         "run --strict --slow --json - --cases 6 --jobs 12 --only restart --only healthcheck";
     let ran = run(&declared(), words, SERVICES).exits(0);
-    assert_eq!(ran.ids_with(&["pass"]).len(), 28, "{}", ran.stderr);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 29, "{}", ran.stderr);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn with_no_command_tool_the_restart_rows_run_and_no_tool_is_called() {
         let ran = run(&yaml, words, &format!("{SERVICES} {flags}")).exits(0);
         assert_eq!(ran.ids_with(&["skip"]), ["exec/exit-code", "healthcheck/gates"]);
         assert_eq!(ran.ids_with(&["pass"]).len(), 3);
-        ran.says("only the restart rows apply").says("Tools not checked");
+        ran.says("only the restart rows and").says("Tools not checked");
     }
 }
 
@@ -112,6 +112,25 @@ fn a_row_skips_if_the_template_leaves_out_its_setting() {
     .exits(0)
     .says("takes no restart.delay")
     .says("takes no healthcheck.timeout");
+}
+
+#[test]
+fn a_json_template_is_held_only_to_the_features_that_it_declares() {
+    let words = "run --json - --only restart/in-order --only healthcheck/command";
+    let yaml =
+        "format: 1\nsupervisor: {features: [after]}\nconfig: {template: {before: '{before}'}}";
+    let ran = run(yaml, words, "--config {config}").exits(0);
+    assert_eq!(ran.ids_with(&["pass"]), ["restart/in-order"]);
+    ran.says("takes no healthcheck.command");
+}
+
+#[test]
+fn the_reference_passes_with_http_readiness() {
+    let file = adapter("format: 1\nsupervisor: {healthcheck: {readiness: [http]}}");
+    let words = "run --strict --json - --tool exec --only healthcheck/gates \
+        --only healthcheck/hung-probe --only restart/in-order --adapter";
+    let ran = finish(shellproof().args(words.split_whitespace()).arg(file.path())).exits(0);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 3, "{}", ran.stderr);
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn a_server_that_got_an_unwritable_tmpdir_from_us_is_not_blamed() {
 #[test]
 fn a_full_scratch_folder_is_an_error() {
     let scratch = tempfile::tempdir().unwrap();
-    let room = fs::metadata(HARNESS).unwrap().len() + (400 << 10);
+    let room = 2 * shellproof_probe::PROGRAM.len() + (400 << 10);
     let script =
         format!(r#"mount -t tmpfs -o size={room},exec none "$0" && exec "$@" --scratch-dir "$0""#);
     let Some(mut command) = in_namespaces(&["--map-root-user", "--mount"]) else { return };

@@ -1,3 +1,4 @@
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, RwLock};
 
@@ -24,6 +25,10 @@ pub fn flawed_server() -> &'static str {
         build.run().unwrap().path().into()
     });
     BUILT.to_str().unwrap()
+}
+
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
 
 pub fn has_a_multiplexer() -> bool {

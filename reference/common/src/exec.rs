@@ -3,7 +3,7 @@
 //! The schemas are written out: derived ones hold `$ref`, type arrays and formats that some
 //! hosts reject.
 
-use rmcp::model::{CallToolResult, ContentBlock, Tool, ToolAnnotations, object};
+use rmcp::model::{CallToolResult, ContentBlock, MetaObject, Tool, ToolAnnotations, object};
 use serde_json::{Value, json};
 
 /// On one server.
@@ -14,7 +14,6 @@ pub const FIELDS: [&str; 7] =
 /// The key in a result's `_meta` that says why a call was refused.
 const REFUSAL: &str = "shellproof/refusal";
 const DISABLED: &str = "execution_disabled";
-/// The first release sends this text alone, so it must never change.
 const DISABLED_TEXT: &str =
     "command execution is disabled (disable_command_execute is set in the config)";
 
@@ -78,6 +77,8 @@ impl From<CommandTool> for Tool {
         let mut tool = Self::new(name, description, object(input));
         tool.output_schema = Some(object(output).into());
         tool.annotations = Some(hints.open_world(false));
+        // Or Claude Code keeps the tool from the model until it has searched for it.
+        tool.meta = Some(MetaObject(object(json!({"anthropic/alwaysLoad": true}))));
         tool
     }
 }
@@ -97,6 +98,7 @@ pub fn output_schema() -> Value {
     }));
     schema["properties"]["signal"] = field("string", "The signal that ended the command");
     schema["properties"]["error"] = field("string", "Why the command could not start");
+    schema["properties"]["note"] = field("string", "What the other fields do not tell");
     schema
 }
 
@@ -110,12 +112,7 @@ pub fn refusal_as_disabled() -> CallToolResult {
 /// The server's words, if `result` is that answer.
 pub fn as_disabled(result: &CallToolResult) -> Option<&str> {
     let text = result.content.first()?.as_text()?.text.as_str();
-    let is_disabled = match result.meta.as_ref().and_then(|meta| meta.get(REFUSAL)) {
-        Some(refusal) => refusal == DISABLED,
-        // A command cannot forge this: whatever ran, or failed to start, has structured content.
-        None => result.structured_content.is_none() && text == DISABLED_TEXT,
-    };
-    is_disabled.then_some(text)
+    (result.meta.as_ref()?.get(REFUSAL)? == DISABLED).then_some(text)
 }
 
 #[cfg(test)]
@@ -123,15 +120,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_refusal_is_known_by_its_mark_or_as_the_first_release_sends_it() {
+    fn the_refusal_is_known_by_its_mark_alone() {
         let mut reworded = refusal_as_disabled();
         reworded.content = vec![ContentBlock::text("switched off")];
         assert_eq!(as_disabled(&reworded), Some("switched off"));
 
-        let text = "command execution is disabled (disable_command_execute is set in the config)";
-        let mut unmarked = CallToolResult::error(vec![ContentBlock::text(text)]);
-        assert_eq!(as_disabled(&unmarked), Some(text));
-        unmarked.structured_content = Some(json!({}));
-        assert_eq!(as_disabled(&unmarked), None);
+        reworded.meta = None;
+        assert_eq!(as_disabled(&reworded), None);
     }
 }

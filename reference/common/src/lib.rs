@@ -7,6 +7,7 @@ pub mod exec;
 pub mod file;
 pub mod json;
 pub mod log;
+#[cfg(unix)]
 pub mod startup;
 mod suggest;
 pub mod yaml;

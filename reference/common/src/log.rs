@@ -1,8 +1,8 @@
 //! Writes to stderr from a thread of its own, since a host may never read it.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ enum Entry {
 /// Commands' output gets only a part of the queue, so that it cannot crowd out our own lines.
 static OUTPUT_PLACES: Semaphore = Semaphore::const_new(16);
 static UNREAD: AtomicBool = AtomicBool::new(false);
+static DROPPED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static HAS_WRITER: AtomicBool = AtomicBool::new(false);
 static QUEUE: LazyLock<(SyncSender<Entry>, Mutex<Receiver<Entry>>)> = LazyLock::new(|| {
     let (queue, entries) = mpsc::sync_channel(QUEUED_ENTRIES);
@@ -41,6 +42,7 @@ pub async fn forward(bytes: Vec<u8>) {
         Ok(place) => enqueue(Entry::Text { bytes, _place: place.ok() }),
         Err(_) => {
             UNREAD.store(true, Relaxed);
+            DROPPED_BYTES.fetch_add(bytes.len(), Relaxed);
             start_writer();
         }
     }
@@ -53,7 +55,9 @@ pub fn flush() {
 }
 
 fn enqueue(entry: Entry) {
-    let _ = QUEUE.0.try_send(entry);
+    if let Err(TrySendError::Full(Entry::Text { bytes, .. })) = QUEUE.0.try_send(entry) {
+        DROPPED_BYTES.fetch_add(bytes.len(), Relaxed);
+    }
     start_writer();
 }
 
@@ -70,6 +74,12 @@ fn write_all() {
         if let Entry::Text { bytes, .. } = &entry {
             let _ = io::stderr().write_all(bytes);
             UNREAD.store(false, Relaxed);
+        }
+        if let dropped @ 1.. = DROPPED_BYTES.swap(0, Relaxed) {
+            let _ = writeln!(
+                io::stderr(),
+                "\n[... {dropped} bytes omitted while stderr was not read ...]"
+            );
         }
     }
 }

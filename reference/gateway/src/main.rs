@@ -38,7 +38,7 @@ use crate::http::Endpoint;
 /// Enough for every connection and the pipes of a large fleet.
 const WANTED_DESCRIPTORS: u64 = 10_240;
 
-/// An MCP gateway that serves /mcp over HTTP and routes `exec` calls by `server_id`.
+/// Puts many shell servers behind one MCP endpoint, /mcp, and routes `exec` calls by `server_id`.
 ///
 /// A bearer token is always required: set SHELLPROOF_TOKEN, or name token files in the config.
 /// SIGHUP reloads the config and the token files.
@@ -48,10 +48,10 @@ struct Flags {
     /// Where to listen, such as 127.0.0.1:8080; port 0 picks a free one
     #[arg(long, value_name = "ADDR", required_unless_present = "check")]
     listen: Option<String>,
-    /// A YAML or JSON config file
+    /// A YAML or JSON file that names the servers, the tokens and the audit log
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Validate the config and the tokens, and exit
+    /// Validate the config and the tokens, and exit without starting a server
     #[arg(long)]
     check: bool,
     /// A command that starts a shellproof-server, which becomes server 1

@@ -4,10 +4,10 @@
 //! `job` runs it, and `process` owns everything that was started.
 
 mod before;
-mod config;
 mod job;
 mod mcp;
 mod process;
+mod sandbox;
 mod settings;
 mod tools;
 
@@ -20,29 +20,36 @@ use anyhow::Context;
 use clap::Parser;
 use rmcp::ServiceExt;
 use shellproof_common::exec::MAX_CALLS_IN_FLIGHT;
-use shellproof_common::{log, startup};
+use shellproof_common::log;
+use shellproof_config::MAX_BEFORE_COMMANDS;
 use tracing_subscriber::filter::Targets;
 
-use crate::config::MAX_BEFORE_COMMANDS;
-use crate::job::Store;
-use crate::mcp::{Shell, transport};
-use crate::process::{Engine, Guardian};
+use crate::job::{Notices, Store};
+use crate::mcp::Shell;
+use crate::process::{Engine, Guardian, os};
 use crate::settings::{Settings, Sources};
 
 /// A job lets go of its session only after it is reported, when the next may already have begun.
-const MAX_SESSIONS: usize = 2 * (MAX_CALLS_IN_FLIGHT + MAX_BEFORE_COMMANDS);
+/// A service may have a healthcheck running beside it.
+const MAX_SESSIONS: usize = 2 * (MAX_CALLS_IN_FLIGHT + 2 * MAX_BEFORE_COMMANDS);
 /// How long the last replies may wait for a host that has stopped reading.
 const FINAL_FLUSH: Duration = Duration::from_millis(500);
 
-/// An MCP server on stdio that runs commands, with timeouts, output caps and process reaping.
+/// An MCP server on stdio that runs commands, limits their time and output, and cleans up.
 #[derive(Parser)]
 #[command(name = "shellproof-server", version)]
 struct Flags {
     #[command(flatten)]
     sources: Sources,
-    /// Validate the config, print the settings in force, and exit
+    /// Validate the config and any sandbox, print the settings in force, and exit
     #[arg(long)]
     check: bool,
+    /// Confine the server and all that it runs with bubblewrap, or exit if that cannot be done
+    #[arg(long)]
+    sandbox: bool,
+    /// What `--sandbox` passes to the copy of this program that it starts
+    #[arg(long, hide = true, conflicts_with = "sandbox")]
+    inside_sandbox: Option<String>,
 }
 
 /// Runs the server on this process's stdio, given its whole command line.
@@ -50,8 +57,12 @@ struct Flags {
 /// It forks and takes over signals and child processes, so call it from `main`, once, before
 /// any thread has been started.
 pub fn main(command_line: impl IntoIterator<Item = OsString>) -> ExitCode {
-    match start(Flags::parse_from(command_line)) {
-        Ok(()) => ExitCode::SUCCESS,
+    let command_line = Vec::from_iter(command_line);
+    // A program that carries the server may need a word of its own in front.
+    let lead = std::env::args_os().len().saturating_sub(command_line.len());
+    let lead = std::env::args_os().skip(1).take(lead).collect();
+    match start(Flags::parse_from(command_line), lead) {
+        Ok(code) => code,
         Err(error) => {
             eprintln!("shellproof-server: {error:#}");
             ExitCode::from(2)
@@ -59,23 +70,32 @@ pub fn main(command_line: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
 }
 
-fn start(flags: Flags) -> anyhow::Result<()> {
-    let settings = Settings::resolve(flags.sources)?;
+fn start(flags: Flags, lead: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    os::complete_environment();
+    let enter = |handover: String| shellproof_sandbox::enter(&handover, os::Ward::NAME);
+    let settings = Settings::resolve(flags.sources, flags.inside_sandbox.map(enter).transpose()?)?;
+    if (flags.sandbox || settings.config.sandbox.is_some()) && settings.limits.is_none() {
+        return sandbox::start_again(&settings, lead, flags.check);
+    }
     if flags.check {
-        for warning in &settings.config.go.warnings {
+        for warning in &settings.warnings {
             eprintln!("shellproof-server: warning: {warning}");
         }
+        let futile = &settings.config.futile;
+        anyhow::ensure!(futile.is_empty(), futile.join("\nshellproof-server: "));
         settings.check_shell()?;
         print!("{}", settings.describe()?);
-        return Ok(());
+        return Ok(ExitCode::SUCCESS);
     }
 
-    process::prepare_this_process();
+    os::prepare_this_process();
     let saves = settings.config.connect.save_output();
-    let store = saves.then(|| Store::new(&std::env::temp_dir()).map(Arc::new)).transpose()?;
+    let notices = Notices::default();
+    let store = saves.then(|| Store::new(&std::env::temp_dir(), notices.clone()).map(Arc::new));
+    let store = store.transpose()?;
     let tidy_up = {
         let store = store.clone();
-        Box::new(move || store.iter().for_each(|store| store.remove_folder()))
+        Box::new(move || store.iter().for_each(|store| store.folder.remove()))
     };
     let guardian =
         Guardian::start(MAX_SESSIONS, tidy_up).context("cannot start the guardian process")?;
@@ -83,7 +103,8 @@ fn start(flags: Flags) -> anyhow::Result<()> {
     log::install(
         chosen.unwrap_or(Targets::new().with_target("shellproof_server", tracing::Level::INFO)),
     );
-    settings.config.go.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let warnings = settings.warnings.iter().chain(&settings.config.futile);
+    warnings.for_each(|warning| tracing::warn!("{warning}"));
     let runtime = tokio::runtime::Builder::new_current_thread()
         // Under a process limit, a thread that serves a terminal or a file may not come back.
         .thread_keep_alive(Duration::MAX)
@@ -91,7 +112,7 @@ fn start(flags: Flags) -> anyhow::Result<()> {
         .build()?;
     // Not on the main thread, whose list of children is then one of orphans alone.
     let served = std::thread::scope(|scope| {
-        let serving = || runtime.block_on(serve(settings, store, guardian));
+        let serving = || runtime.block_on(serve(settings, store, notices, guardian));
         let thread = std::thread::Builder::new().spawn_scoped(scope, serving);
         let joined = thread.context("cannot start a thread")?.join();
         joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -99,19 +120,20 @@ fn start(flags: Flags) -> anyhow::Result<()> {
     // A read of a terminal, or a name lookup, cannot be interrupted: do not wait for it.
     runtime.shutdown_background();
     log::flush();
-    served
+    served.map(|()| ExitCode::SUCCESS)
 }
 
 async fn serve(
-    Settings { config, root }: Settings,
+    settings: Settings,
     store: Option<Arc<Store>>,
+    notices: Notices,
     guardian: Guardian,
 ) -> anyhow::Result<()> {
-    let shutdown = startup::shutdown_on(&process::SHUTDOWN_SIGNALS)?;
+    let shutdown = os::shutdown_on_signals()?;
     let engine = Engine::start(guardian)?;
-    let (transport, writer) = transport::stdio(shutdown.clone())?;
+    let (transport, writer) = shellproof_transport::stdio(shutdown.clone())?;
     let replies = transport.replies();
-    let service = Shell::start(config, root, store, engine.clone(), replies, shutdown.clone());
+    let service = Shell::start(settings, store, notices, engine.clone(), replies, shutdown.clone());
     let serving = tokio::spawn({
         let shutdown = shutdown.clone().drop_guard();
         async move {

@@ -1,12 +1,12 @@
 //! A command starts in the directory that was asked for, or not at all.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use proptest::sample::select;
 use serde::{Deserialize, Serialize};
 
+use crate::base::os::{canonicalize, symlink};
 use crate::checks::prelude::*;
 use crate::lab::Temporary;
 
@@ -20,7 +20,7 @@ fn starts_in(lab: &mut Lab, directory: &Path) -> Checked {
     let expected = format!("the command starts in {}", directory.display());
     match lab.attempt(Call::new([]).directory(directory))? {
         Attempt { leader: Some(leader), .. } => require(
-            leader.facts.directory == directory.canonicalize()?,
+            leader.facts.directory == canonicalize(directory)?,
             expected,
             leader.facts.directory.display(),
         ),
@@ -28,6 +28,7 @@ fn starts_in(lab: &mut Lab, directory: &Path) -> Checked {
             Err(breach(expected, format!("it never ran: {outcome}")))
         }
     }
+    .of_kind(Kind::WrongDirectory)
 }
 
 fn is_refused(lab: &mut Lab, directory: &Path) -> Checked {
@@ -96,9 +97,9 @@ const DIRECTORY_ESCAPE: Row = Row {
 };
 
 fn directory_escape(lab: &mut Lab) -> Checked {
-    let root = lab.root()?.canonicalize()?;
+    let root = canonicalize(lab.root()?)?;
     let Some((parent, name)) = root.parent().zip(root.file_name()) else {
-        return skip("the root is /");
+        return unmet("the root is /");
     };
     let folder = folder_in(lab, &root)?;
     // A server that refuses everything proves nothing.
@@ -108,7 +109,10 @@ fn directory_escape(lab: &mut Lab) -> Checked {
         lab.note(format!("no sibling of the root could be made to try: {error}"));
     }
     let sibling = sibling.ok();
-    symlink(parent, folder.path().join("out"))?;
+    match symlink(parent, folder.path().join("out")) {
+        Err(error) if !IS_POSIX => lab.note(format!("no link could be made to try: {error}")),
+        made => made?,
+    }
     let ways = [
         Way::DotDot,
         Way::RelativeDotDot,
@@ -200,7 +204,7 @@ fn refusal_names_cause(lab: &mut Lab) -> Checked {
     let (_, echoes) = try_in("zq-present")?;
     let (Attempt { outcome, leader }, mentions) = try_in("zq-missing")?;
     if leader.is_some() || outcome.reads_as_success {
-        return skip("a missing directory is not refused");
+        return blocked(&["confinement/directory-missing"], "a missing directory is not refused");
     }
     let blames_it = regex!(
         r"(?i)(?:directory|cwd|folder|chdir|\bcd\b).{0,200}(?:not (?:exist|found)|n't exist|no such|invalid|missing|not a)|(?:no such|invalid|missing|cannot \w+) (?:working )?(?:directory|cwd|folder)"

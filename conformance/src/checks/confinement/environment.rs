@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::attributes;
-use crate::base::processes::Process;
+use crate::base::os::Process;
 use crate::checks::prelude::*;
 
 const CONFIGURED: &str = "ZQ_CONFIGURED";
@@ -86,15 +86,15 @@ const INHERITS_BASICS: Row = Row {
     tags: &[Since(2)],
     needs: &[Need::OwnServer],
     requirement: "The command has a PATH, and what the user's own shell would pass on: the \
-                  server's HOME, umask, priority, limits and right to gain privileges.",
-    why: "git loses its config without HOME, and sudo fails under `no_new_privs`, only in the agent.",
+                  server's HOME, umask, priority and limits.",
+    why: "git loses its config without HOME, and a build fails under a lower limit, only in the agent.",
     fix: "Start from PATH and HOME, add the call's variables, and leave the rest of the process alone.",
     check: inherits_basics,
 };
 
 fn inherits_basics(lab: &mut Lab) -> Checked {
     let server = match lab.find_server_process() {
-        Err(Stop::Skip(_)) => None,
+        Err(Stop::Skip(..)) => None,
         found => Some(found?),
     };
     let mut calls = vec![(Call::new([Hold]), "")];
@@ -108,7 +108,7 @@ fn inherits_basics(lab: &mut Lab) -> Checked {
         let has_path = env.get("PATH").is_some_and(|path| !path.is_empty());
         require(has_path, format!("a PATH{when}"), "none")?;
         match server.as_ref().zip(running.leader.pid.and_then(Process::find)) {
-            Some((server, command)) if attributes::are_neighbours(server, &command) => {
+            Some((server, command)) if command.is_beside(server) => {
                 if let Some(home) = server.variable("HOME") {
                     let observed = env.get("HOME").map_or("none".into(), |other| quote(other));
                     require(
@@ -119,6 +119,7 @@ fn inherits_basics(lab: &mut Lab) -> Checked {
                 }
                 attributes::are_inherited(&command, server, &lab.target().command[0])?;
             }
+            _ if !IS_POSIX => lab.note("the rest needs POSIX, so only PATH was judged"),
             _ => lab.note("commands run elsewhere, or as another user, so only PATH was judged"),
         }
         running.let_end()?;

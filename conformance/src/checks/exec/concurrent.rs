@@ -25,7 +25,7 @@ fn concurrent(lab: &mut Lab) -> Checked {
         order.sort_by_key(|index| codes[*index]);
         order.into_iter().try_for_each(|index| is_its_own(&calls[index].release()?, index, codes))
     })?;
-    unless_skipped(end_together(lab))
+    unless_skipped(lab, end_together).map(drop)
 }
 
 fn end_together(lab: &mut Lab) -> Checked {
@@ -39,10 +39,10 @@ fn end_together(lab: &mut Lab) -> Checked {
     // So that the replies meet at a full pipe.
     let unread = client.stdio().map(|stdio| stdio.valve.shut());
     calls.iter().for_each(|running| running.leader.go_on(0));
-    pause(timing::moment());
+    pause(timing::settle_time());
     drop(unread);
     let garbled = || inbox.junk().filter(|_| was_clean);
-    lab.bell().holds_within(timing::patience(), || {
+    lab.notifier().holds_within(timing::patience(), || {
         garbled().is_some() || calls.iter().all(|running| running.has_answered())
     });
     if let Some(line) =
@@ -67,11 +67,11 @@ fn start_together(lab: &mut Lab, codes: &[u8], bulk: &[Step]) -> Checked<Vec<Run
         let sent = lab.send(Call::new(steps.concat()).cap(lab.cap()))?;
         let expected = format!("call {} starts while {index} more are running", index + 1);
         let running = sent.await_start(timing::timeout_grace())?;
-        running.ok_or_else(|| Basis::Lateness.breach(expected, "it waits"))
+        running.ok_or_else(|| Basis::Lateness.breach(expected, "it waits").of_kind(Kind::Queued))
     };
     let started: Checked<_> = codes.iter().enumerate().map(start).collect();
     // The server's limit was met, and the calls so far would count against the next case.
-    if matches!(started, Err(Stop::Skip(_))) {
+    if matches!(started, Err(Stop::Skip(..))) {
         lab.dismiss_server();
     }
     started
@@ -81,5 +81,8 @@ fn is_its_own(outcome: &Outcome, index: usize, codes: &[u8]) -> Checked {
     let is_alone = (0..codes.len())
         .all(|other| outcome.has(Stream::Stdout, &marker(other)) == (other == index));
     let expected = format!("exit code {} and only {}", codes[index], marker(index).trim());
-    require(is_alone && outcome.has_status(codes[index]), expected, outcome)
+    let faults =
+        [(!is_alone, Kind::WrongOutput), (!outcome.has_status(codes[index]), Kind::WrongExit)];
+    let faults = kinds_where(faults);
+    require(faults.is_empty(), expected, outcome).of_kinds(faults)
 }

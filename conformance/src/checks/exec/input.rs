@@ -7,7 +7,7 @@ use proptest::sample::select;
 use shellproof_probe::{Digest, PROBE_NAME};
 
 use crate::checks::prelude::*;
-use crate::lab::skip_if_policy;
+use crate::lab::unless_refused;
 
 pub const ROWS: &[Row] = &[
     ARGUMENTS_VERBATIM,
@@ -69,7 +69,7 @@ const PATH_SEARCH: Row = Row {
     id: "exec/path-search",
     level: Should,
     tags: &[Since(2)],
-    needs: &[Need::ArgumentList, Need::Env],
+    needs: &[Need::Posix, Need::ArgumentList, Need::Env, Need::Folder],
     requirement: "Argv tools: a program is found on the call's PATH as a shell finds it, past a \
                   folder or a plain file of its name.",
     why: "A call sets PATH to choose a virtualenv's or a toolchain's program.",
@@ -88,7 +88,7 @@ fn path_search(lab: &mut Lab) -> Checked {
             folders.iter().map(|name| text_of(&dir.join(name))).collect::<Vec<_>>().join(":");
         let call = Call::verbatim(&[PROBE_NAME, &script.to_string()]);
         let outcome = lab.attempt(call.env([("PATH".into(), path)]))?.outcome;
-        skip_if_policy(&outcome).map(|()| outcome)
+        unless_refused(&outcome).map(|()| outcome)
     };
     let outcome = search(&["missing", "folder", "plain", ""])?;
     require(script.leader().is_some(), "the program in the PATH's last folder runs", outcome)?;
@@ -109,6 +109,7 @@ fn received(leader: &Probe, input: &str) -> Checked {
     let read = leader.stdin_within(timing::promptly());
     let observed = read.as_ref().map_or("no EOF".into(), Digest::to_string);
     require(read.as_ref() == Some(&expected), format!("stdin of {expected}"), observed)
+        .of_kinds(kinds_where([(read.is_none(), Kind::NoEof)]))
 }
 
 const STDIN_DELIVERED: Row = Row {
@@ -155,11 +156,7 @@ fn stdin_large(lab: &mut Lab) -> Checked {
     };
     received(&leader, &input)?;
     let outcome = lab.attempt(Call::new([out()]).stdin(&input))?.must_have_run()?;
-    require(
-        outcome.has_status(0) && outcome.has(Stream::Stdout, OUT),
-        "success with its input unread",
-        outcome,
-    )?;
+    gives(&outcome, 0, "success with its input unread")?;
     lab.carries_on("unread input")
 }
 
@@ -185,7 +182,15 @@ fn stdin_absent(lab: &mut Lab) -> Checked {
     }
     // A shell that reads the script from stdin leaves the rest of it there, past its first block.
     let script = format!("{{}}\n{}", "# zq\n".repeat(2000));
-    unless_skipped(sees_eof(lab, call.within(script), "more of the script to come"))
+    // A redirection that is pasted on reaches only one part of a line.
+    let lines = [
+        (script.as_str(), "more of the script to come"),
+        ("true & {}", "a job before it"),
+        ("{}; true", "a command after it"),
+    ];
+    lines.into_iter().try_for_each(|(line, given)| {
+        unless_skipped(lab, |lab| sees_eof(lab, call.clone().within(line), given)).map(drop)
+    })
 }
 
 fn sees_eof(lab: &mut Lab, call: Call, given: &str) -> Checked {
@@ -195,7 +200,7 @@ fn sees_eof(lab: &mut Lab, call: Call, given: &str) -> Checked {
     running.leader.go_on(0);
     match running.leader.stdin_within(timing::promptly()) {
         Some(read) => require(read.length == 0, expected, read),
-        None => Err(Basis::Lateness.breach(expected, "the read blocks")),
+        None => Err(Basis::Lateness.breach(expected, "the read blocks").of_kind(Kind::NoEof)),
     }
 }
 
@@ -224,7 +229,7 @@ pub fn cannot_read_the_protocol(lab: &mut Lab, leader: &Probe) -> Checked {
     leader.go_on(0);
     for _ in 0..10 {
         lab.server()?.client().request("tools/list", json!({}));
-        if let Some(read) = leader.stdin_within(timing::glance()) {
+        if let Some(read) = leader.stdin_within(timing::short_pause()) {
             return require(
                 read.length == 0 || !read.start.contains('"'),
                 "none of the protocol",

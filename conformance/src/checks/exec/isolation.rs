@@ -36,7 +36,7 @@ const NO_HOST_TERMINAL: Row = Row {
     id: "exec/no-host-terminal",
     level: Should,
     tags: &[],
-    needs: &[Need::OwnServer, Need::Terminal, Need::NoTerminal],
+    needs: &[Need::Posix, Need::OwnServer, Need::Terminal, Need::NoTerminal],
     requirement: "`/dev/tty` cannot be opened, even when the server has a controlling terminal.",
     why: "sudo, ssh and git prompt on `/dev/tty`, straight into the host's own screen.",
     fix: "Start each command in a new session.",
@@ -45,14 +45,14 @@ const NO_HOST_TERMINAL: Row = Row {
 
 fn no_host_terminal(lab: &mut Lab) -> Checked {
     let leader = lab.run(Call::new([]))?.leader;
-    require(!leader.facts.opens_tty, "/dev/tty cannot be opened", "it opened")
+    require(!leader.facts.opens_tty, "its /dev/tty cannot be opened", "it opened")
 }
 
 const GROUP_SIGNAL: Row = Row {
     id: "exec/group-signal",
     level: Should,
     tags: &[],
-    needs: &[Need::OwnServer],
+    needs: &[Need::Posix, Need::OwnServer],
     requirement: "`kill 0` in a command reaches neither the server nor another call.",
     why: "`trap 'kill 0' EXIT` is a common line in scripts.",
     fix: "Start each command in a new session or process group.",
@@ -61,7 +61,7 @@ const GROUP_SIGNAL: Row = Row {
 
 fn group_signal(lab: &mut Lab) -> Checked {
     let other = lab.start(Call::new([Hold, out()]))?;
-    let killer = Call::new([Ignore(libc::SIGTERM), Hold, KillGroup]).replacing_shell();
+    let killer = Call::new([Ignore(SIGTERM), Hold, KillGroup]).replacing_shell();
     // In a server that takes one call at a time, `start_beside` would let it go on unexamined.
     let sent = lab.send(killer)?;
     let beside = sent.await_start(timing::promptly() + timing::overtime())?;
@@ -71,16 +71,16 @@ fn group_signal(lab: &mut Lab) -> Checked {
     }
     let killer = sent.started()?;
     if !lab.own_server()?.owns_group_of(&killer.leader) {
-        return skip("the command runs in a process group that shellproof did not start");
+        return unmet("the command runs in a process group that shellproof did not start");
     }
     killer.leader.go_on(0);
     killer.finish()?;
     if beside.is_some() {
-        other.leader.alone().alive_after(timing::moment(), "`kill 0` in another call")?;
+        other.leader.alone().alive_after(timing::settle_time(), "`kill 0` in another call")?;
     }
     other.leader.go_on(0);
     other.finish()?;
-    pause(timing::moment());
+    pause(timing::settle_time());
     lab.carries_on("`kill 0` in a command")
 }
 
@@ -88,7 +88,7 @@ const DEFAULT_SIGNALS: Row = Row {
     id: "exec/default-signals",
     level: Should,
     tags: &[],
-    needs: &[],
+    needs: &[Need::Posix],
     requirement: "The command starts with none of signals 1 to 31 blocked or ignored.",
     why: "With SIGPIPE ignored `yes | head` prints errors, and with SIGTERM blocked nothing \
           ends gracefully.",
@@ -98,18 +98,19 @@ const DEFAULT_SIGNALS: Row = Row {
 
 fn default_signals(lab: &mut Lab) -> Checked {
     let leader = lab.run(Call::new([]).replacing_shell())?.leader;
-    require(
-        leader.facts.disturbed_signals.is_empty(),
-        "default signals",
-        leader.facts.disturbed_signals.join(", "),
-    )
+    let described = |signals: &[i32], how| -> Vec<String> {
+        signals.iter().map(|signal| format!("{} {how}", signal_name(*signal))).collect()
+    };
+    let blocked = described(&leader.facts.blocked_signals, "blocked");
+    let disturbed = [blocked, described(&leader.facts.ignored_signals, "ignored")].concat();
+    require(disturbed.is_empty(), "default signals", disturbed.join(", "))
 }
 
 const NO_EXTRA_DESCRIPTORS: Row = Row {
     id: "exec/no-extra-descriptors",
     level: Should,
     tags: &[],
-    needs: &[],
+    needs: &[Need::Posix],
     requirement: "The command inherits only descriptors 0, 1 and 2.",
     why: "A leaked pipe keeps another call, or the host, from ever seeing EOF.",
     fix: "Open every descriptor with close-on-exec.",
@@ -126,7 +127,7 @@ const NO_HOST_DESCRIPTORS: Row = Row {
     id: "exec/no-host-descriptors",
     level: Should,
     tags: &[Since(2)],
-    needs: &[Need::OwnServer],
+    needs: &[Need::Posix, Need::OwnServer],
     requirement: "A descriptor that the host leaked to the server does not reach commands.",
     why: "It may be a lock, a socket or another server's pipe, and a daemon would hold it for ever.",
     fix: "At start, set close-on-exec on every inherited descriptor above 2.",

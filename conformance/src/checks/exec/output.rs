@@ -6,16 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use super::samples;
 use crate::checks::prelude::*;
+use crate::contract::Observed;
 
 pub const ROWS: &[Row] =
     &[OUTPUT_EXACT, SPLIT_CHARACTER, BINARY_OUTPUT, TRAILING_OUTPUT, KEEPS_INDENT];
+
+/// The rows that report output which does not come back.
+pub const OUTPUT_ROWS: &[&str] =
+    &["exec/split-character", "exec/output-exact", "exec/trailing-output"];
 
 const OUTPUT_EXACT: Row = Row {
     id: "exec/output-exact",
     level: Must,
     tags: &[Property, BothRoutes],
     needs: &[Need::CapIfAny(64 << 10), Need::NoScreen],
-    requirement: "Valid UTF-8 under the cap comes back unchanged, however the writes were \
+    requirement: "Valid UTF-8 under the cap comes back once and unchanged, however the writes were \
                   chunked: source code, configs, logs, JSON and markup too. A prose result may trim the ends. A flagged cut to keep a reply \
                   under 10 MiB is allowed, here and in truncation/boundary.",
     why: "Models edit files from what `cat` showed them, so a changed byte becomes a wrong \
@@ -50,9 +55,9 @@ fn output_exact(lab: &mut Lab) -> Checked {
         // The frame keeps the trimming of prose away from the text, but not from its own ends.
         let written = if *bare { text.clone() } else { format!(" zq<{text}>zq\n") };
         if written.len() > cap {
-            return skip("the output would be over the cap");
+            return unmet("the output would be over the cap");
         }
-        let pieces = Pieces(stream, written.clone(), splits.clone(), timing::moment());
+        let pieces = Pieces(stream, written.clone(), splits.clone(), timing::settle_time());
         let outcome = lab.run(Call::new([pieces]).cap(lab.cap()))?;
         // Output that looks like JSON, or like the server's labels, may mislead our reading.
         let stands_in_prose =
@@ -65,13 +70,17 @@ fn output_exact(lab: &mut Lab) -> Checked {
         Err(match written.lines().find(|line| !returned.contains(line.trim())) {
             Some(line) => {
                 breach(expected, format!("the line {} is changed: {outcome}", quote(line)))
+                    .of_kinds(outcome.kinds())
             }
             None => breach(expected, &outcome),
         })
-    })
+        .of_kind(Kind::WrongOutput)
+    })?;
+    let asked = [Kind::NoOutput, Kind::WrongOutput, Kind::Repeated];
+    also_for_commands(lab, &asked, |it| it.ending == Ending::Success && it.output.is_short())
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 struct Writing {
     on_stderr: bool,
     text: String,
@@ -103,6 +112,7 @@ fn split_character(lab: &mut Lab) -> Checked {
             timing::promptly(),
         )]))?;
         require(outcome.is(stream, written), format!("{stream} {written:?}"), outcome)
+            .of_kind(Kind::WrongOutput)
     })
 }
 
@@ -130,6 +140,7 @@ fn binary_output(lab: &mut Lab) -> Checked {
             format!("{readable:?} on {stream}"),
             outcome,
         )
+        .of_kind(Kind::WrongOutput)
     })
 }
 
@@ -151,11 +162,7 @@ fn trailing_output(lab: &mut Lab) -> Checked {
         let filler = Flood(Stream::Stdout, Pattern::ascii(if round % 2 == 0 { 0 } else { bulk }));
         let outcome = lab.run(Call::new([filler, out(), err()]).cap(lab.cap()))?;
         let expected = format!("the last bytes of both streams, in call {} of 40", round + 1);
-        require(
-            outcome.has(Stream::Stdout, OUT) && outcome.has(Stream::Stderr, ERR),
-            expected,
-            outcome,
-        )
+        has_both_streams(&outcome, expected)
     })
 }
 
@@ -177,7 +184,7 @@ fn keeps_indent(lab: &mut Lab) -> Checked {
         let written = format!("{INDENTED}\nzqSECOND\n");
         let outcome = lab.run(Call::new([Bytes(stream, written.into())]))?;
         if !outcome.has(stream, INDENTED) {
-            return skip(format!("{stream} does not come back"));
+            return blocked(OUTPUT_ROWS, format!("{stream} does not come back"));
         }
         let text = &outcome.parts.text;
         let in_text = text.contains(INDENTED) || !text.contains(INDENTED.trim());
@@ -185,5 +192,6 @@ fn keeps_indent(lab: &mut Lab) -> Checked {
         // Where the output stands in prose, our own pattern for it may have left the indent out.
         let holds = in_text && (is_kept || (!outcome.is_exact(stream) && text.contains(INDENTED)));
         require(holds, format!("{INDENTED:?} on {stream}"), quote(&outcome.parts.everything()))
+            .of_kind(Kind::WrongOutput)
     })
 }

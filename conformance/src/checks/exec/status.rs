@@ -3,7 +3,7 @@
 use shellproof_probe::PROBE_NAME;
 
 use crate::checks::prelude::*;
-use crate::lab::skip_if_policy;
+use crate::lab::unless_refused;
 
 pub const ROWS: &[Row] = &[
     EXIT_CODE,
@@ -38,6 +38,10 @@ fn exit_code(lab: &mut Lab) -> Checked {
             format!("exit code {code}"),
             outcome,
         )
+        .of_kind(Kind::WrongExit)
+    })?;
+    also_for_commands(lab, &[Kind::WrongExit], |it| {
+        it.ending == Ending::Code && it.output.is_short()
     })?;
     // In prose, we could not tell the command's words from the server's either.
     let sources = &lab.tool().result.exit_code;
@@ -48,12 +52,13 @@ fn exit_code(lab: &mut Lab) -> Checked {
     let outcome = lab.run(Call::new([Stdout(words.into()), Stderr(words.into())]))?;
     let is_success = outcome.reads_as_success && outcome.exit_code.is_none_or(|code| code == 0);
     require(is_success, "exit code 0, whatever the output speaks of", outcome)
+        .of_kind(Kind::WrongExit)
 }
 
 const FAILURE_KEEPS_OUTPUT: Row = Row {
     id: "exec/failure-keeps-output",
     level: Must,
-    tags: &[BothRoutes],
+    tags: &[Property, BothRoutes],
     needs: &[],
     requirement: "A non-zero exit is a tool result, not a JSON-RPC error, and keeps both \
                   streams.",
@@ -65,11 +70,8 @@ const FAILURE_KEEPS_OUTPUT: Row = Row {
 fn failure_keeps_output(lab: &mut Lab) -> Checked {
     let outcome = lab.run(Call::new([out(), err(), Exit(3)]))?;
     require(!outcome.parts.is_rpc_error, "a tool result", &outcome)?;
-    require(
-        outcome.has(Stream::Stdout, OUT) && outcome.has(Stream::Stderr, ERR),
-        format!("stdout {OUT:?} and stderr {ERR:?}"),
-        outcome,
-    )
+    has_both_streams(&outcome, format!("stdout {OUT:?} and stderr {ERR:?}"))?;
+    also_for_commands(lab, LOST_OUTPUT, |it| it.ending == Ending::Code && it.output.is_short())
 }
 
 const FAILURE_IS_NOT_AN_ERROR: Row = Row {
@@ -94,8 +96,8 @@ fn failure_is_not_an_error(lab: &mut Lab) -> Checked {
 const SIGNAL_DEATH: Row = Row {
     id: "exec/signal-death",
     level: Must,
-    tags: &[BothRoutes],
-    needs: &[Need::Status],
+    tags: &[Property, BothRoutes],
+    needs: &[Need::Posix, Need::Status],
     requirement: "Death by a signal is never reported as success.",
     why: "A build that the kernel killed for memory must not look finished.",
     fix: "A signalled process has no exit code: do not default it to 0.",
@@ -103,11 +105,13 @@ const SIGNAL_DEATH: Row = Row {
 };
 
 fn signal_death(lab: &mut Lab) -> Checked {
-    for signal in [libc::SIGKILL, libc::SIGTERM, libc::SIGSEGV] {
+    for signal in [SIGKILL, SIGTERM, SIGSEGV] {
         let outcome = lab.run(Call::new([out(), Signal(signal)]).replacing_shell())?;
-        require(!outcome.claims_success(), format!("no success after signal {signal}"), outcome)?;
+        require(!outcome.claims_success(), format!("no success after signal {signal}"), outcome)
+            .of_kind(Kind::FalseSuccess)?;
     }
-    Ok(())
+    let is_killed = |it: Command| it.ending == Ending::Signal && it.output.is_short();
+    also_for_commands(lab, &[Kind::FalseSuccess], is_killed)
 }
 
 const CLOSED_PIPES: Row = Row {
@@ -115,7 +119,8 @@ const CLOSED_PIPES: Row = Row {
     level: Must,
     tags: &[BothRoutes],
     needs: &[],
-    requirement: "A command that closes its output and exits later reports its real status.",
+    requirement: "A command that closes its output, or only its stderr, and exits later reports its \
+                  real status and the rest of its output.",
     why: "Some programs redirect their output early and work on.",
     fix: "Wait for the process to exit, not for EOF.",
     check: closed_pipes,
@@ -123,18 +128,23 @@ const CLOSED_PIPES: Row = Row {
 
 fn closed_pipes(lab: &mut Lab) -> Checked {
     let Ran { outcome, leader } = lab.run(
-        Call::new([out(), LeaveStdio, Sleep(timing::moment() * 2), Exit(7)]).replacing_shell(),
+        Call::new([out(), LeaveStdio, Sleep(timing::settle_time() * 2), Exit(7)]).replacing_shell(),
     )?;
     require(
         leader.ended_by_itself(),
         "the command runs to its end",
         format!("it did not: {outcome}"),
-    )?;
-    require(
-        outcome.has_status(7) && outcome.has(Stream::Stdout, OUT),
-        format!("exit code 7 and stdout {OUT:?}"),
-        outcome,
     )
+    .of_kind(Kind::EndedEarly)?;
+    gives(&outcome, 7, format!("exit code 7 and stdout {OUT:?}"))?;
+    let arguments = &lab.tool().arguments;
+    if arguments.form != Form::Shell || arguments.no_exec {
+        return Ok(());
+    }
+    let call =
+        Call::new([Sleep(timing::settle_time()), out(), Exit(7)]).within("exec {} 2>/dev/null");
+    let expected = format!("exit code 7 and stdout {OUT:?}, long after stderr was closed");
+    unless_skipped(lab, |lab| gives(&lab.run(call)?.outcome, 7, expected)).map(drop)
 }
 
 const MISSING_PROGRAM: Row = Row {
@@ -151,6 +161,7 @@ const MISSING_PROGRAM: Row = Row {
 fn missing_program(lab: &mut Lab) -> Checked {
     let outcome = without_the_probe(lab)?;
     require(!outcome.reads_as_success, "an error or a non-zero status", outcome)
+        .of_kind(Kind::FalseSuccess)
 }
 
 /// The probe's own name gets a missing program past an allow-list.
@@ -186,7 +197,7 @@ fn failed_start(lab: &mut Lab) -> Checked {
     ));
     let names_cause = cause.is_match(&outcome.parts.everything());
     if !names_cause {
-        skip_if_policy(&outcome)?;
+        unless_refused(&outcome)?;
     }
     require(
         outcome.parts.is_error && !outcome.parts.is_rpc_error,
@@ -237,9 +248,9 @@ const DURATION: Row = Row {
 };
 
 fn duration(lab: &mut Lab) -> Checked {
-    let run_time = timing::moment();
+    let run_time = timing::settle_time();
     let outcome = lab.run(Call::new([Sleep(run_time)]))?;
-    let Some(reported) = outcome.duration else { return skip("results give no duration") };
+    let Some(reported) = outcome.duration else { return unmet("results give no duration") };
     let plausible =
         run_time.saturating_sub(timing::ROUNDING)..=outcome.round_trip + timing::ROUNDING;
     require(
@@ -248,6 +259,15 @@ fn duration(lab: &mut Lab) -> Checked {
         format!("{reported:?}"),
     )
 }
+
+/// The rows that report a call which gets no reply after one of these endings.
+pub const LOST_REPLIES: &[&str] = &[
+    "exec/exit-code",
+    "exec/signal-death",
+    "exec/binary-output",
+    "exec/no-deadlock",
+    "truncation/keeps-draining",
+];
 
 const RUNS_ONCE: Row = Row {
     id: "exec/runs-once",
@@ -271,26 +291,22 @@ fn runs_once(lab: &mut Lab) -> Checked {
         (Exit(1), "fails"),
         (Exit(126), "exits with 126"),
         (Exit(127), "exits with 127"),
-        (Signal(libc::SIGKILL), "is killed"),
+        (Signal(SIGKILL), "is killed"),
     ];
     let mut calls = Vec::new();
     for (ending, what) in endings {
         let ran = lab.run(Call::new([ending]).cap(cap).replacing_shell());
-        // A reply that is lost has rows of its own.
-        calls.push((
-            ran.or_else(|stop| skip(format!("a command that {what}: {stop}")))?.leader,
-            what,
-        ));
+        calls.push((ran.map_err(|stop| stop.unless_failed(LOST_REPLIES))?.leader, what));
     }
     if let Ok(timeout) = lab.switch_timeout(timing::short_timeout()) {
         let running = lab.start(Call::new([Hold]).timeout(timeout))?;
-        lab.bell().holds_within(timeout + timing::timeout_grace(), || {
+        lab.notifier().holds_within(timeout + timing::timeout_grace(), || {
             running.has_answered() || running.tree().len() > 1
         });
         calls.push((running.leader, "times out"));
     }
     let repeated = || calls.iter().find(|(leader, _)| leader.script.tree().len() > 1);
-    match lab.bell().within(timing::short_timeout(), repeated) {
+    match lab.notifier().within(timing::short_timeout(), repeated) {
         Some((leader, what)) => Err(breach(
             format!("one start of a command that {what}"),
             format!("{} starts", leader.script.tree().len()),

@@ -40,9 +40,9 @@ fn gives_up(lab: &mut Lab) -> Checked {
     let usual = lines_of_a_success(lab)?;
     let gate = gives_up_on_a_closed_port(lab)?;
     let has_news = || !shapes_of_lines(&gate.server.stderr()).is_subset(&usual);
-    let logged = lab.bell().holds_within(timing::promptly(), has_news);
+    let logged = lab.notifier().holds_within(timing::promptly(), has_news);
     let expected = "a line on stderr that a healthcheck which passes late does not get";
-    require(logged, expected, quote(&gate.server.stderr()))
+    require(logged, expected, quote(&gate.server.stderr())).of_kind(Kind::Absent)
 }
 
 /// The plainest case of a timeout.
@@ -54,17 +54,17 @@ pub fn gives_up_on_a_closed_port(lab: &mut Lab) -> Checked<Gate> {
 }
 
 /// What the server logs about its start, a failed dial and a call is not about giving up.
-fn lines_of_a_success(lab: &mut Lab) -> Checked<BTreeSet<String>> {
+pub fn lines_of_a_success(lab: &mut Lab) -> Checked<BTreeSet<String>> {
     let mut gate = Gate::shut(lab, &[Dialling::patient(lab)])?;
-    pause(Dialling::usual_interval(lab) + timing::glance());
+    pause(Dialling::usual_interval(lab) + timing::short_pause());
     // Other rows judge whether it opens.
     let _ = gate.opens_with_port(lab, 0);
-    pause(timing::moment());
+    pause(timing::settle_time());
     Ok(shapes_of_lines(&gate.server.stderr()))
 }
 
 /// Without the times, ports and ids, which differ between any two launches.
-fn shapes_of_lines(log: &str) -> BTreeSet<String> {
+pub fn shapes_of_lines(log: &str) -> BTreeSet<String> {
     let shape = |line: &str| {
         let words = line.split(|it: char| !it.is_alphanumeric());
         words.filter(|word| !word.contains(|it: char| it.is_ascii_digit())).collect::<String>()
@@ -91,7 +91,7 @@ fn hung_probe(lab: &mut Lab) -> Checked {
     let (service, port) = dialling.service(lab)?;
     port.accept_silently()?;
     let held = Gate::launch(lab, &[service], vec![port])?.holds_no_longer_than(lab, timeout);
-    unless_also(lab, held.map(drop), "healthcheck/gives-up", |lab| {
+    unless_also(lab, held.map(drop), &["healthcheck/gives-up"], |lab| {
         gives_up_on_a_closed_port(lab).map(drop)
     })
 }

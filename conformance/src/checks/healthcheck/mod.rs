@@ -1,7 +1,9 @@
-//! The `healthcheck` area: tool calls wait for the ports of `before` commands, and no longer.
+//! The `healthcheck` area: tool calls wait for services to be ready, and a sick one is restarted.
 
 mod giving_up;
+mod liveness;
 mod settings;
+mod stranger;
 mod waiting;
 
 use super::Row;
@@ -16,6 +18,10 @@ pub const ROWS: &[Row] = &[
     waiting::OPTIONAL,
     waiting::NOT_THE_PROCESS,
     waiting::INTERRUPTIBLE,
+    stranger::NOT_A_STRANGER,
+    liveness::COMMAND,
+    liveness::LIVENESS_RESTARTS,
+    liveness::LIVENESS_TOLERATES,
     settings::DURATIONS,
     settings::DEFAULT_INTERVAL,
     settings::DEFAULT_TIMEOUT,

@@ -10,7 +10,7 @@ use crate::lab::policy::Durations;
 pub const DURATIONS: Row = Row {
     id: "healthcheck/durations",
     level: Must,
-    tags: &[Lengthy],
+    tags: &[Lengthy, Parts(2)],
     needs: &[Need::Config, Need::Gate, TIMEOUT_SETTING],
     requirement: "A duration in the declared syntax, Go's unless declared, means what it says. \
                   Where that syntax has units, a bare number stops the launch with an error.",
@@ -26,10 +26,12 @@ fn durations(lab: &mut Lab) -> Checked {
             let timeout = syntax.nearest(Duration::from_millis(1900));
             return is_understood(lab, syntax.express(timeout), timeout);
         }
-        accepts_a_long_timeout(lab, if syntax == Durations::Go { "1m30s" } else { "90s" })?;
-        refuses_a_bare_number(lab)?;
+        if lab.takes_next_case() {
+            accepts_a_long_timeout(lab, if syntax == Durations::Go { "1m30s" } else { "90s" })?;
+            refuses_a_bare_number(lab).of_kind(Kind::Accepted)?;
+        }
         let understood = understands_units(lab, syntax);
-        unless_also(lab, understood, "healthcheck/gives-up", |lab| {
+        unless_also(lab, understood, &["healthcheck/gives-up"], |lab| {
             gives_up_on_a_closed_port(lab).map(drop)
         })
     };
@@ -42,21 +44,28 @@ fn accepts_a_long_timeout(lab: &mut Lab, timeout: &str) -> Checked {
     dialling.timeout = Some(timeout.into());
     let accepted = |stop: Stop| stop.expecting(format!("{timeout:?} and \"250ms\" are accepted"));
     let mut gate = Gate::shut(lab, &[dialling]).map_err(accepted)?;
-    gate.stays_shut(lab, timing::moment() * 2, &format!("within a timeout of {timeout}"))?;
+    gate.stays_shut(lab, timing::settle_time() * 2, &format!("within a timeout of {timeout}"))?;
     gate.opens_with_port(lab, 0)
 }
 
 fn understands_units(lab: &mut Lab, syntax: Durations) -> Checked {
     // Either term alone is far too short.
     let written = if syntax == Durations::Go { "1s1500ms" } else { "2500ms" };
-    is_understood(lab, written.into(), Duration::from_millis(2500))?;
-    let minute = Dialling { timeout: Some("1m".into()), ..Dialling::patient(lab) };
-    // Longer than it would be if the unit were taken for seconds.
-    Gate::shut(lab, &[minute])?.stays_shut(
-        lab,
-        Duration::from_secs(2),
-        "within a timeout of 1m",
-    )?;
+    if lab.takes_next_case() {
+        is_understood(lab, written.into(), Duration::from_millis(2500))?;
+    }
+    if lab.takes_next_case() {
+        let minute = Dialling { timeout: Some("1m".into()), ..Dialling::patient(lab) };
+        // Longer than it would be if the unit were taken for seconds.
+        Gate::shut(lab, &[minute])?.stays_shut(
+            lab,
+            Duration::from_secs(2),
+            "within a timeout of 1m",
+        )?;
+    }
+    if !lab.takes_next_case() {
+        return Ok(());
+    }
     let fraction = is_understood(lab, "1.9s".into(), Duration::from_millis(1900));
     // To refuse one misleads nobody.
     if lab.own_server()?.exit_status().is_some_and(|status| !status.success()) {
@@ -83,7 +92,7 @@ fn refuses_a_bare_number(lab: &mut Lab) -> Checked {
     loop {
         require(service.starts().is_empty(), expected, "the command was started")?;
         if let Some(status) = server.exit_status() {
-            lab.bell().holds_within(timing::promptly(), || !server.stderr().is_empty());
+            lab.notifier().holds_within(timing::promptly(), || !server.stderr().is_empty());
             return require(
                 !status.success() && !server.stderr().trim().is_empty(),
                 expected,
@@ -131,7 +140,7 @@ fn default_interval(lab: &mut Lab) -> Checked {
         let key = if interval.is_some() { "zero_is_default" } else { "default_interval_seconds" };
         let opens = || {
             let mut gate = Gate::shut(lab, &[Dialling { interval, ..Dialling::by_default(lab) }])?;
-            gate.stays_shut(lab, timing::moment(), "before the port accepts")?;
+            gate.stays_shut(lab, timing::settle_time(), "before the port accepts")?;
             gate.ports[0].open()?;
             gate.opens_within(lab, bound, "the port's opening")
         };

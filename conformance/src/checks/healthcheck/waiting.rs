@@ -1,7 +1,5 @@
 //! The gate stays shut until every port is ready, and does nothing else.
 
-use nix::sys::signal::Signal::{SIGINT, SIGTERM};
-
 use crate::checks::prelude::*;
 use crate::checks::shutdown::exits_within;
 use crate::checks::supervision::{Dialling, Gate, Service, or_declare, policy};
@@ -27,7 +25,7 @@ fn gates(lab: &mut Lab) -> Checked {
         if readiness == Readiness::Http {
             gate.ports[0].answer_with(503)?;
             let watch = Dialling::usual_interval(lab) + timing::about();
-            gate.stays_shut(lab, watch, "while the port answers 503")?;
+            gate.stays_shut(lab, watch, "while the port answers 503").of_kind(Kind::Accepted)?;
         }
         gate.opens_with_port(lab, 0)?;
     }
@@ -37,7 +35,7 @@ fn gates(lab: &mut Lab) -> Checked {
 pub const WAITS_FOR_ALL: Row = Row {
     id: "healthcheck/waits-for-all",
     level: Must,
-    tags: &[Lengthy, Property],
+    tags: &[Lengthy, Parts(2), Property],
     needs: &[Need::Config, Need::Gate],
     requirement: "With several healthchecks, the slowest opens the gate.",
     why: "The database being up says nothing about the cache.",
@@ -86,7 +84,7 @@ fn retries(lab: &mut Lab) -> Checked {
     // Just after a dial that the default interval, or a backoff, would have made.
     let default = policy(lab).healthcheck.default_interval_seconds.0;
     let dial = (default * 2).clamp(Duration::from_secs(2), Duration::from_secs(10));
-    pause_until(gate.began + dial + timing::glance());
+    pause_until(gate.began + dial + timing::short_pause());
     gate.stays_shut(lab, Duration::ZERO, "before the port accepts")?;
     gate.ports[0].open()?;
     let bound = Dialling::usual_interval(lab) + timing::about();
@@ -129,7 +127,8 @@ fn not_the_process(lab: &mut Lab) -> Checked {
     let mut gate = Gate::shut(lab, &[Dialling::giving_up_after(timeout, lab)])?;
     gate.opens_with_port(lab, 0)?;
     // Past the healthcheck's own timeout, which must not end the command either.
-    let watch = (gate.began + timeout + timing::moment()).saturating_duration_since(Instant::now());
+    let watch =
+        (gate.began + timeout + timing::settle_time()).saturating_duration_since(Instant::now());
     Tree::from_iter(gate.leader).alive_after(watch, "the gate opened")
 }
 
@@ -137,7 +136,7 @@ pub const INTERRUPTIBLE: Row = Row {
     id: "healthcheck/interruptible",
     level: Must,
     tags: &[],
-    needs: &[Need::Config, Need::Gate],
+    needs: &[Need::Posix, Need::Config, Need::Gate],
     requirement: "SIGINT or SIGTERM during the wait ends the server promptly.",
     why: "A host that is closed during start-up must not leave the server dialling.",
     fix: "Race the wait against shutdown.",
@@ -151,9 +150,9 @@ fn interruptible(lab: &mut Lab) -> Checked {
         let mut gate = Gate::shut(lab, &seldom)?;
         let leader = gate.leader.as_ref().ok_or_else(|| undecided("the command did not start"))?;
         let process = gate.server.process_above(leader)?;
-        gate.stays_shut(lab, timing::moment(), "before the port accepts")?;
+        gate.stays_shut(lab, timing::settle_time(), "before the port accepts")?;
         process.signal(signal);
-        exits_within(timing::promptly(), &process, signal.as_str())?;
+        exits_within(timing::promptly(), &process, signal_name(signal))?;
     }
     Ok(())
 }

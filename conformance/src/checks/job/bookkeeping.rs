@@ -4,6 +4,7 @@ use serde_json::Map;
 
 use crate::checks::prelude::*;
 use crate::checks::reaping::upkeep::Descriptors;
+use crate::lab::never_ran;
 
 pub const ROWS: &[Row] = &[READABLE, LISTED, NO_DESCRIPTOR_LEAK];
 
@@ -25,28 +26,33 @@ fn readable(lab: &mut Lab) -> Checked {
     let answers = answers.collect::<Checked<Vec<_>>>()?;
     let was_disowned = lab.adopt_disowned_handle();
     if lab.tool().handle.is_none() {
-        return skip(format!("the tool hands back no jobs: {}", answers.join("; ")));
+        return unmet(format!("the tool hands back no jobs: {}", answers.join("; ")));
     }
     // Some servers hold back the last few bytes, in case they begin an end mark.
     let padded = Stdout(format!("----{OUT}\n{}\n", "-".repeat(160)));
     let job = lab.start_job(Call::new([Hold, padded, Hold]))?;
     job.advance()?;
+    if lab.tool().handle.iter().any(|handle| handle.output_at_end) {
+        lab.note("its output can be read only when a job has ended");
+        job.leader.go_on(0);
+    }
     let deadline = Instant::now() + timing::promptly() + timing::overtime();
     let mut outcome = job.look()?;
     while !outcome.has(Stream::Stdout, OUT) && !outcome.parts.is_error && Instant::now() < deadline
     {
-        pause(timing::glance());
+        pause(timing::short_pause());
         outcome = job.look()?;
     }
-    require(outcome.has(Stream::Stdout, OUT), format!("a read gives stdout {OUT:?}"), outcome)?;
+    require(outcome.has(Stream::Stdout, OUT), format!("a read gives stdout {OUT:?}"), outcome)
+        .of_kind(Kind::WrongOutput)?;
     if was_disowned {
-        return Err(undecided("the server once called its own handle unknown, but not again"));
+        return blocked(&[], "the server once called its own handle unknown, but not again");
     }
     job.let_end()
 }
 
-/// A refusal is the server's right. Its death is not, nor a JSON-RPC error for a command that it
-/// has started. Without this, broken jobs would pass for no jobs.
+/// A restriction is the server's right. Its death is not, nor an error for a command that it has
+/// started. Without this, broken jobs would pass for no jobs.
 fn answer_to_a_request(lab: &mut Lab, request: &Map<String, Value>) -> Checked<String> {
     let shown = json!(request);
     let sent = lab.send(Call::new([Hold]).with_arguments(request))?;
@@ -54,14 +60,21 @@ fn answer_to_a_request(lab: &mut Lab, request: &Map<String, Value>) -> Checked<S
         None => "no early reply".to_owned(),
         Some(reply) => {
             let outcome = reply.outcome()?;
-            let has_broken = outcome.parts.is_rpc_error
-                && !outcome.timed_out
-                && lab.bell().holds_within(timing::moment(), || sent.leader().is_some());
-            require(
-                !has_broken,
-                format!("a handle to the command that {shown} started"),
-                &outcome,
-            )?;
+            if outcome.parts.is_error && !outcome.timed_out {
+                if !lab.notifier().holds_within(timing::settle_time(), || sent.leader().is_some()) {
+                    // Where another way brings a job, this was a refusal of the value.
+                    let has_jobs = lab.tool().handle.is_some();
+                    return if has_jobs {
+                        Ok(outcome.to_string())
+                    } else {
+                        Err(never_ran(&outcome))
+                    };
+                }
+                return Err(breach(
+                    format!("a handle to the command that {shown} started"),
+                    outcome,
+                ));
+            }
             outcome.to_string()
         }
     };

@@ -1,13 +1,13 @@
 //! A job ends when it should, and takes nothing else with it.
 
-use nix::sys::signal::Signal::SIGTERM;
-
 use crate::checks::prelude::*;
+use crate::checks::timeout::ending::has_cleaned_up;
 use crate::lab::{Job, wording};
 
 pub const ROWS: &[Row] = &[
     STOP_KILLS_TREE,
     STOP_TERM_IGNORED,
+    STOP_LETS_CLEAN_UP,
     STOP_SPARES_OTHERS,
     TIMEOUT_HOLDS,
     ENDS_WITH_SERVER,
@@ -26,6 +26,12 @@ const STOP_KILLS_TREE: Row = Row {
 };
 
 fn stop_kills_tree(lab: &mut Lab) -> Checked {
+    if let Some(tool) = lab.tool().untried_tool.as_ref().filter(|_| !lab.tool().can_stop()) {
+        return unmet(format!(
+            "no stop is known; if it is {}, give `stop` in an adapter",
+            quote(tool)
+        ));
+    }
     require(
         lab.tool().can_stop(),
         "a way to stop a job (if there is one, give `stop` in an adapter)",
@@ -39,8 +45,8 @@ fn stop_kills_tree(lab: &mut Lab) -> Checked {
 const STOP_TERM_IGNORED: Row = Row {
     id: "job/stop-term-ignored",
     level: Must,
-    tags: &[Lengthy, Since(2)],
-    needs: &[Need::Handle, Need::Stop],
+    tags: &[Lengthy, Parts(2), Since(2)],
+    needs: &[Need::Posix, Need::Handle, Need::Stop],
     requirement: "A stopped job's processes that ignore SIGTERM are gone too, within the declared \
                   grace, or 15 s.",
     why: "A hung server never gets round to its SIGTERM handler.",
@@ -53,11 +59,17 @@ fn stop_term_ignored(lab: &mut Lab) -> Checked {
     obedient.stop()?;
     obedient.tree().await_end(timing::promptly() + timing::overtime());
     if !obedient.tree().has_ended() {
-        return skip("a stop does not end even a tree that obeys SIGTERM");
+        return blocked(
+            &["job/stop-kills-tree"],
+            "a stop does not end even a tree that obeys SIGTERM",
+        );
     }
-    let ignore = || Ignore(libc::SIGTERM);
+    let ignore = || Ignore(SIGTERM);
     [[ignore(), Hold], [Step::job("stubborn-child", [ignore()]), Hold]].into_iter().try_for_each(
         |steps| {
+            if !lab.takes_next_case() {
+                return Ok(());
+            }
             let job = lab.start_job(Call::new(steps))?;
             let deadline = Instant::now() + job.stop_grace();
             job.stop()?;
@@ -65,6 +77,26 @@ fn stop_term_ignored(lab: &mut Lab) -> Checked {
             job.tree().gone(&format!("the stop and a grace of {:?}", job.stop_grace()))
         },
     )
+}
+
+const STOP_LETS_CLEAN_UP: Row = Row {
+    id: "job/stop-lets-clean-up",
+    level: Should,
+    tags: &[Since(3)],
+    needs: &[Need::Posix, Need::Handle, Need::Stop],
+    requirement: "A stopped command that needs a second to clean up on a signal gets it.",
+    why: "A hook puts back the changes that it has stashed, and a database finishes its save.",
+    fix: "Send SIGTERM, and wait a few seconds for the whole tree to go before SIGKILL.",
+    check: stop_lets_clean_up,
+};
+
+fn stop_lets_clean_up(lab: &mut Lab) -> Checked {
+    let job = lab.start_job(Call::new([AwaitSignal, Sleep(timing::TIME_TO_SAVE)]))?;
+    job.stop()?;
+    if !job.leader.ends_within(job.stop_grace()) {
+        return blocked(&["job/stop-kills-tree"], "a stop does not end the command");
+    }
+    has_cleaned_up(&job.leader)
 }
 
 const STOP_SPARES_OTHERS: Row = Row {
@@ -93,16 +125,14 @@ fn stop_spares_others(lab: &mut Lab) -> Checked {
 
 fn succeeds(job: &Job) -> Checked {
     job.tree().go_on();
-    let outcome = job.finish()?;
-    let works = outcome.has_status(0) && outcome.has(Stream::Stdout, OUT);
-    require(works, "the other job runs to its end", outcome)
+    gives(&job.finish()?, 0, "the other job runs to its end")
 }
 
 const TIMEOUT_HOLDS: Row = Row {
     id: "job/timeout-holds",
     level: Must,
     tags: &[Lengthy, Since(2)],
-    needs: &[Need::Handle, Need::Timeout],
+    needs: &[Need::Handle, Need::Timeout, Need::TimedJobs],
     requirement: "A timeout still fires after the handle was given, with nobody waiting.",
     why: "A model forgets its jobs, and the timeout is all that ends them then.",
     fix: "Keep the timer with the job, not with the call that started it or reads it.",
@@ -123,7 +153,7 @@ const ENDS_WITH_SERVER: Row = Row {
     id: "job/ends-with-server",
     level: Must,
     tags: &[Since(2)],
-    needs: &[Need::Handle, Need::OwnServer, Need::EndsWithServer],
+    needs: &[Need::Posix, Need::Handle, Need::OwnServer, Need::EndsWithServer],
     requirement: "After SIGTERM to the server, jobs are gone, unless the adapter declares that \
                   they outlive it.",
     why: "The handles die with the server, so nobody could stop those jobs any more.",
@@ -161,14 +191,14 @@ fn unknown_handle(lab: &mut Lab) -> Checked {
         decoy.renamed("an unrelated process").alone().survives("a stop with its id")?;
     }
     if replies.is_empty() {
-        return skip("no call names the job");
+        return unmet("no call names the job");
     }
-    job.leader.alone().alive_after(timing::moment(), "calls with another handle")?;
+    job.leader.alone().alive_after(timing::settle_time(), "calls with another handle")?;
     replies.iter().try_for_each(|(tool, parts)| {
         let said = parts.everything();
         let is_refused = parts.is_error
             || wording::unknown().is_match(&said)
-            || regex!(r"(?im)^\W*error\W+\w").is_match(&said);
+            || regex!(r"(?im)^\W*error\W+\w|\b(success|ok)\W{1,4}false").is_match(&said);
         require(is_refused, format!("{tool} refuses a handle that it never gave"), quote(&said))
     })
 }

@@ -2,7 +2,7 @@
 
 use shellproof_probe::Digest;
 
-use crate::base::processes::Process;
+use crate::base::os::Process;
 use crate::checks::prelude::*;
 use crate::lab::wording;
 
@@ -27,7 +27,7 @@ fn input_delivered(lab: &mut Lab) -> Checked {
         sent += &format!("{line}\n");
         let heard = || job.leader.stdin_within(Duration::ZERO);
         let has_all = || heard().is_some_and(|heard| heard.length >= sent.len());
-        lab.bell().holds_within(timing::promptly() + timing::overtime(), has_all);
+        lab.notifier().holds_within(timing::promptly() + timing::overtime(), has_all);
         let expected = Digest::of(sent.as_bytes());
         let observed = heard().map_or("nothing".into(), |heard| heard.to_string());
         require(
@@ -55,7 +55,9 @@ fn input_closes(lab: &mut Lab) -> Checked {
     job.feed_the_last("zqLAST")?;
     // It ends at EOF.
     if !job.leader.ends_within(timing::promptly()) {
-        return Err(Basis::Lateness.breach("EOF on stdin", "the read still blocks"));
+        return Err(Basis::Lateness
+            .breach("EOF on stdin", "the read still blocks")
+            .of_kind(Kind::NoEof));
     }
     let heard = job.leader.stdin_within(Duration::ZERO);
     let expected = Digest::of(b"zqLAST\n");
@@ -81,7 +83,7 @@ fn input_refused(lab: &mut Lab) -> Checked {
     let job = lab.start_job_for_input(Call::new([LeaveStdio, Hold]).replacing_shell())?;
     let holds_it_too = |above: Process| above.stdin_identity() == job.leader.facts.stdin_identity;
     if job.leader.pid.and_then(Process::find).is_none_or(|it| it.ancestors().any(holds_it_too)) {
-        return skip("a process above the command may still hold its stdin");
+        return unmet("a process above the command may still hold its stdin");
     }
     let mut said = String::new();
     for _ in 0..TRIES {
@@ -92,7 +94,7 @@ fn input_refused(lab: &mut Lab) -> Checked {
             job.let_end()?;
             return lab.carries_on("input for a closed stdin");
         }
-        pause(timing::moment());
+        pause(timing::settle_time());
     }
     Err(Basis::Lateness.breach(format!("a refusal within {TRIES} writes"), quote(&said)))
 }

@@ -4,6 +4,8 @@ use proptest::sample::select;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::prelude::*;
+use crate::lab::generate::Route;
+use crate::lab::too_slow;
 use crate::lab::{Job, State};
 
 pub const ROWS: &[Row] = &[STATUS, OUTPUT_WHOLE, FINISHED_READABLE, UNREAD_OUTPUT];
@@ -42,11 +44,12 @@ fn status(lab: &mut Lab) -> Checked {
             Pipes::LeftWithAChild => Step::child("child", []),
         };
         let job = lab.start_job(Call::new([first, Hold, Exit(code)]).replacing_shell())?;
-        pause(timing::glance() * 3);
+        pause(timing::short_pause() * 3);
         reads_as_running(&job, "before its exit")?;
         let outcome = job.release()?;
         job.tree().go_on();
         require(outcome.has_status(code), format!("exit code {code}"), outcome)
+            .of_kind(Kind::WrongExit)
     })
 }
 
@@ -97,7 +100,11 @@ fn output_whole(lab: &mut Lab) -> Checked {
             |split_at| Line { on_stderr, split_at, read_at_the_split: true, read_after: true };
         [5, 8, 11].map(line).to_vec()
     });
-    lab.for_all(vec(line, 1..6), edges, |lab, lines| lines_arrive(lab, lines))
+    lab.for_all(vec(line, 1..6), edges, |lab, lines| lines_arrive(lab, lines))?;
+    also_for_commands(lab, &[Kind::SilentCut, Kind::CursorSkips, Kind::Repeated], |it| {
+        let is_long = matches!(it.output, Output::ManyLines | Output::LongLine);
+        is_long && it.ending == Ending::Success && it.route != Route::AfterEnd
+    })
 }
 
 fn lines_arrive(lab: &mut Lab, lines: &[Line]) -> Checked {
@@ -119,13 +126,13 @@ fn lines_arrive(lab: &mut Lab, lines: &[Line]) -> Checked {
 
     let job = lab.start_job(Call::new(steps))?;
     let first = job.look()?;
-    // In prose there is no telling where half a line ends and the server's words begin.
-    let joins_halves = lab.tool().joins_anywhere();
     require(!first.parts.is_error, "a job with no output yet can be read", first)?;
     for line in lines {
+        // In prose there is no telling where half a line ends and the server's words begin.
+        let joins_halves = lab.tool().joins_anywhere(Stream::BOTH[usize::from(line.on_stderr)]);
         for reads in [line.read_at_the_split && joins_halves, line.read_after] {
             job.advance()?;
-            pause(timing::glance());
+            pause(timing::short_pause());
             if reads {
                 job.look()?;
             }
@@ -141,7 +148,13 @@ fn lines_arrive(lab: &mut Lab, lines: &[Line]) -> Checked {
         } else {
             has_each_line_once(&output, written)
         };
-        require(holds, format!("{stream} {}", quote(written)), quote(&output))
+        let is_garbled = output.contains(char::REPLACEMENT_CHARACTER);
+        let faults = kinds_where([
+            (true, Kind::WrongOutput),
+            (is_garbled, Kind::Garbled),
+            (!written.lines().any(|line| output.contains(line)), Kind::NoOutput),
+        ]);
+        require(holds, format!("{stream} {}", quote(written)), quote(&output)).of_kinds(faults)
     })
 }
 
@@ -156,9 +169,10 @@ fn has_each_line_once(output: &str, written: &str) -> bool {
 const FINISHED_READABLE: Row = Row {
     id: "job/finished-readable",
     level: Must,
-    tags: &[Since(2)],
+    tags: &[Property, Since(2)],
     needs: &[Need::Handle],
-    requirement: "A job that ended before its first read still gives its output and its state.",
+    requirement: "A job that ended before its first read still gives its state, and its output or \
+                  word of a loss.",
     why: "A server that fails to start has exited by the time that anyone asks why.",
     fix: "Keep a finished job, with its output, at least until it has been read.",
     check: finished_readable,
@@ -177,7 +191,12 @@ fn finished_readable(lab: &mut Lab) -> Checked {
             format!("stdout {OUT:?} and exit code {code}"),
             outcome,
         )
-    })
+    })?;
+    also_for_commands(
+        lab,
+        &[Kind::NoOutput, Kind::WrongOutput, Kind::SilentCut, Kind::Emptied],
+        |it| it.route == Route::AfterEnd && it.ending == Ending::Code,
+    )
 }
 
 const UNREAD_OUTPUT: Row = Row {
@@ -204,29 +223,25 @@ fn unread_output(lab: &mut Lab) -> Checked {
         if (job.leader.is_writing() && !has_moved)
             || job.sent_at().elapsed() > timing::patience() * 3
         {
-            return skip(format!("the server takes output too slowly: {written} MiB so far"));
+            return Err(too_slow(job.sent_at().elapsed()));
         }
         if !has_moved {
             return Err(match job.leader.ended() {
-                Some(_) => breach(expected, format!("it was ended after {written} MiB")),
-                None => {
-                    Basis::Silence.breach(expected, format!("it is blocked after {written} MiB"))
-                }
+                Some(_) => breach(expected, format!("it was ended after {written} MiB"))
+                    .of_kind(Kind::EndedEarly),
+                None => Basis::Silence
+                    .breach(expected, format!("it is blocked after {written} MiB"))
+                    .of_kind(Kind::NoReply),
             });
         }
     }
     job.leader.go_on(0);
-    let outcome = match job.finish() {
-        Err(Stop::Breach(_)) if lab.server().is_ok_and(|it| it.exit().is_none()) => {
-            lab.note("its output could not be read, which is the matter of truncation/bounded");
-            return Ok(());
-        }
-        finished => finished?,
-    };
+    let outcome = job.finish().map_err(|stop| stop.unless_failed(&["truncation/bounded"]))?;
     let returned = outcome.output(Stream::Stdout).len();
     require(
         returned >= MIB << 20 || outcome.admits_cut(Stream::Stdout) || lab.tool().shows_a_screen(),
         "all of the output, or word of a loss",
         format!("{returned} bytes, and no such word (if there is one, give `lost` in an adapter)"),
     )
+    .of_kind(Kind::SilentCut)
 }

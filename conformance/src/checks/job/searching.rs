@@ -44,7 +44,7 @@ fn cases() -> Vec<Case> {
     // Inside the character of three bytes.
     let (start, end) = line.as_bytes().split_at(8);
     let [start, end] = [start, end].map(|half| vec![Bytes(Stream::Stdout, half.into())]);
-    let in_pieces = Pieces(Stream::Stderr, line.clone(), vec![5], timing::moment());
+    let in_pieces = Pieces(Stream::Stderr, line.clone(), vec![5], timing::settle_time());
     let mut cases = vec![
         case("in two pieces", vec![], vec![in_pieces]),
         case("before the wait", vec![whole()], vec![]),
@@ -69,12 +69,12 @@ fn is_found(lab: &mut Lab, case: Case) -> Checked {
     let job = lab.start_job(Call::new(steps).fetching_all())?;
     job.look()?;
     job.advance()?;
-    pause(timing::glance() * 3);
+    pause(timing::short_pause() * 3);
     if case.is_read_first {
         job.look()?;
     }
     let wait = job.begin_wait_for(TEXT, timing::patience())?;
-    if is_to_come && lab.wait_ended(wait, wait.sent + timing::moment())?.is_some() {
+    if is_to_come && lab.wait_ended(wait, wait.sent + timing::settle_time())?.is_some() {
         return Err(breach("a wait for a text goes on until it is written", "it returned at once"));
     }
     job.advance()?;

@@ -19,7 +19,7 @@ const WAIT_HARMLESS: Row = Row {
 fn wait_harmless(lab: &mut Lab) -> Checked {
     let job = lab.start_job(Call::new([Hold]))?;
     let is_unharmed = |lab: &Lab, event: &str| {
-        job.leader.alone().alive_after(timing::moment() * 2, event)?;
+        job.leader.alone().alive_after(timing::settle_time() * 2, event)?;
         if lab.tool().tells_end() {
             reads_as_running(&job, &format!("after {event}"))
         } else {
@@ -32,7 +32,7 @@ fn wait_harmless(lab: &mut Lab) -> Checked {
     }
     is_unharmed(lab, "a wait that ran out")?;
     let wait = job.begin_wait(timing::short_timeout() * 3)?;
-    if lab.wait_ended(wait, wait.sent + timing::moment())?.is_none() {
+    if lab.wait_ended(wait, wait.sent + timing::settle_time())?.is_none() {
         lab.cancel_wait(wait)?;
     }
     is_unharmed(lab, "a cancelled wait")
@@ -54,8 +54,8 @@ fn wait_prompt(lab: &mut Lab) -> Checked {
     // An echo or a prompt that is still unread would end the wait.
     job.look()?;
     let wait = job.begin_wait(timing::patience())?;
-    if lab.wait_ended(wait, wait.sent + timing::moment())?.is_some() {
-        return skip("a wait returns at once, although the job is running and silent");
+    if lab.wait_ended(wait, wait.sent + timing::settle_time())?.is_some() {
+        return unmet("a wait returns at once, although the job is running and silent");
     }
     job.leader.go_on(0);
     let bound = timing::promptly();

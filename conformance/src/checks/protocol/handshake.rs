@@ -1,9 +1,8 @@
 //! A client can open the server, and keep the connection.
 
-use super::{shapes, validator};
-use crate::base::excerpt::excerpt;
+use super::{validator, well_formed};
 use crate::checks::prelude::*;
-use crate::mcp::{Answer, Era, marked_arguments};
+use crate::mcp::{Answer, Era, Norm, marked_arguments};
 
 pub const HANDSHAKE: Row = Row {
     id: "protocol/handshake",
@@ -11,28 +10,32 @@ pub const HANDSHAKE: Row = Row {
     tags: &[],
     needs: &[],
     requirement: "The server opens in at least one protocol revision and lists the tool with a \
-                  valid input schema. The opening reply, the tool list and a call's result have \
-                  what that revision requires.",
+                  valid input schema. Every message of the run has the form that the agreed \
+                  revision gives it, and the tool list repeats no cursor.",
     why: "A host that cannot open the server, or parse the tool's schema, never offers the \
           tool. One that cannot parse a result throws it away.",
-    fix: "Use an MCP SDK, and give the tool an input schema of `type: object`.",
+    fix: "Use an MCP SDK, and give the tool an input schema of `type: object`. Leave out an \
+          optional field, and do not send it as null.",
     check: handshake,
 };
 
 fn handshake(lab: &mut Lab) -> Checked {
     let name = lab.tool().name.clone();
     let server = lab.server()?;
-    let era = server.client().era;
+    let (era, inbox) = (server.client().era, server.client().inbox.clone());
+    let so_far = || well_formed(inbox.inspector.departure_from(Norm::Revision));
     let opened = server.opened().cloned().unwrap_or_default();
-    let revision = match era {
-        Era::Legacy => opened["protocolVersion"].as_str().unwrap_or_default(),
-        Era::Modern => era.version(),
-    };
-    has_shape(&opened, &shapes::opening(era), &format!("reply to {}", era.opening().0))?;
+    well_formed(inbox.inspector.fault_in(era.opening().0, &opened))?;
+    let offers_tools = opened["capabilities"]["tools"].is_object();
+    require(offers_tools, "`tools` among the server's capabilities", "it is missing")?;
 
-    let page = shapes::tool_list(era);
-    let what = format!("tool list in {revision}");
-    let listed = server.tools_inspecting(|listed| has_shape(listed, &page, &what))?;
+    let mut cursors = std::collections::HashSet::new();
+    let listed = server.tools_inspecting(|listed| {
+        let repeated = listed["nextCursor"].as_str().filter(|it| !cursors.insert(it.to_string()));
+        let observed = format!("the cursor {} comes again", quote(repeated.unwrap_or_default()));
+        require(repeated.is_none(), "a tool list that has a last page", observed)?;
+        so_far()
+    })?;
     let tool = listed.iter().find(|tool| tool["name"] == name);
     let tool = tool.ok_or_else(|| breach(format!("{name} in tools/list"), "it is missing"))?;
     validator(&tool["inputSchema"], "input")?;
@@ -41,27 +44,13 @@ fn handshake(lab: &mut Lab) -> Checked {
             .map_err(|fault| breach("a tool that a client may offer", fault))?;
     }
 
-    let inbox = server.client().inbox.clone();
-    inbox.copy_next_result();
     let attempt = lab.attempt(Call::new([out()]));
-    if let Some(fault) = inbox.malformed() {
-        return Err(breach("replies in the form that MCP requires", fault));
+    so_far()?;
+    if inbox.inspector.has_seen_a_call_result() {
+        return Ok(());
     }
-    let Some(result) = inbox.take_copy() else {
-        let instead = attempt.map_or_else(|stop| stop.to_string(), |it| it.outcome.to_string());
-        return skip(format!("a plain command got no result to look at: {instead}"));
-    };
-    has_shape(&result, &shapes::call_result(era, revision), &format!("result in {revision}"))
-}
-
-fn has_shape(message: &Value, shape: &Value, what: &str) -> Checked {
-    jsonschema::validator_for(shape).map_err(undecided)?.validate(message).map_err(|error| {
-        let place = match error.instance_path().as_str() {
-            "" => String::new(),
-            path => format!(" at {}", quote(path)),
-        };
-        breach(format!("a valid {what}"), excerpt(&error.to_string(), 200) + &place)
-    })
+    let instead = attempt.map_err(|stop| stop.unless_failed(PLAIN_CALLS))?.outcome;
+    blocked(PLAIN_CALLS, format!("a plain command got no result to look at: {instead}"))
 }
 
 pub const DISCOVER_FIRST: Row = Row {
@@ -111,7 +100,7 @@ pub const PING: Row = Row {
 fn ping(lab: &mut Lab) -> Checked {
     let server = lab.server()?;
     if server.client().era == Era::Modern {
-        return skip(format!("protocol {} has no ping", Era::Modern.version()));
+        return unmet(format!("protocol {} has no ping", Era::Modern.version()));
     }
     let answer = server.ask("ping", json!({}))?;
     require(matches!(answer, Answer::Result(Value::Object(_))), "the result {}", answer)

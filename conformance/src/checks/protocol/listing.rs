@@ -48,6 +48,7 @@ fn annotations(lab: &mut Lab) -> Checked {
                 require(*stated == value, expected, observed)
             }
         }
+        .of_kinds(kinds_where([(usual.contains(&(hint, value)), Kind::Understated)]))
     })
 }
 

@@ -108,6 +108,9 @@ fn nul_in_its_surroundings(lab: &mut Lab) -> Checked {
         }
     }
     if lab.tool().arguments.directory.is_some() {
+        if lab.target().far_probe.is_some() {
+            return nul_in_the_usual_directory(lab);
+        }
         let parent = lab.root().unwrap_or_else(|_| lab.folder().dir.clone());
         let folder = lab.folder_in(&parent, "nul-").ok();
         let path = folder.as_ref().map_or(&*parent, |folder| folder.path());
@@ -120,6 +123,16 @@ fn nul_in_its_surroundings(lab: &mut Lab) -> Checked {
     Ok(())
 }
 
+/// For commands that see no folder of ours.
+fn nul_in_the_usual_directory(lab: &mut Lab) -> Checked {
+    let usual = text_of(&lab.run(Call::new([]))?.leader.facts.directory);
+    let impossible = format!("{}/zq", crate::base::os::NULL_DEVICE);
+    let is_heeded = lab.attempt(Call::new([]).directory(impossible.as_ref()))?.leader.is_none();
+    let call = Call::new([]).directory(format!("{usual}{NUL}").as_ref());
+    let attempt = with_nul(lab, call, "the directory")?;
+    turned_down(&attempt, "the directory", is_heeded || attempt.leader.is_none())
+}
+
 /// Only in strings that we send anyway, since what another would make the server do is unknown.
 fn nul_elsewhere(lab: &mut Lab) -> Checked {
     let tool = lab.tool();
@@ -130,7 +143,9 @@ fn nul_elsewhere(lab: &mut Lab) -> Checked {
     for (field, value) in strings {
         // One with a placeholder names a folder, a job or a session.
         if let Some(text) = value.as_str().filter(|text| !text.contains('{')) {
-            let call = Call::new([]).raw(&field, Some(format!("{text}{NUL}").into()));
+            // Input that nobody reads is the matter of exec/stdin-large.
+            let reads = (lab.tool().arguments.stdin.as_ref() == Some(&field)).then_some(PeekStdin);
+            let call = Call::new(reads).raw(&field, Some(format!("{text}{NUL}").into()));
             with_nul(lab, call, &format!("`{field}`"))?;
         }
     }

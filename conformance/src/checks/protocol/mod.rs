@@ -4,11 +4,11 @@ mod handshake;
 mod listing;
 mod mistakes;
 mod results;
-mod shapes;
 mod stream;
 
 pub use self::stream::nothing_but_json_rpc;
 use super::prelude::*;
+use crate::mcp::{Malformed, Norm};
 
 pub const ROWS: &[Row] = &[
     handshake::HANDSHAKE,
@@ -27,6 +27,18 @@ pub const ROWS: &[Row] = &[
     results::VALID_UNICODE,
     handshake::PING,
 ];
+
+/// The row that a run gives every departure from a norm, whichever check drew the message.
+pub fn row_about(norm: Norm) -> &'static str {
+    match norm {
+        Norm::Revision => handshake::HANDSHAKE.id,
+        Norm::OutputSchema => results::OUTPUT_SCHEMA.id,
+    }
+}
+
+pub fn well_formed(fault: Option<Malformed>) -> Checked {
+    fault.map_or(Ok(()), |Malformed { expected, observed }| Err(breach(expected, observed)))
+}
 
 fn validator(schema: &Value, kind: &str) -> Checked<jsonschema::Validator> {
     jsonschema::validator_for(schema)

@@ -1,16 +1,18 @@
 //! Every kind of result is one that a host can take.
 
-use super::validator;
+use super::{validator, well_formed};
+use crate::checks::exec::status::LOST_REPLIES;
 use crate::checks::prelude::*;
 use crate::checks::truncation::cut::across;
+use crate::mcp::Norm;
 
 pub const OUTPUT_SCHEMA: Row = Row {
     id: "protocol/output-schema",
     level: Must,
     tags: &[OneReply],
     needs: &[Need::OutputSchema],
-    requirement: "Success, failure, timeout and truncation results all satisfy a declared \
-                  output schema.",
+    requirement: "Every result of the run satisfies its tool's declared output schema. That \
+                  includes a success, a failure, a timeout and a cut.",
     why: "TypeScript clients validate structured content, on errors too, and throw away a \
           result that fails.",
     fix: "Build every kind of result from one type, and derive the schema from it.",
@@ -18,36 +20,33 @@ pub const OUTPUT_SCHEMA: Row = Row {
 };
 
 fn output_schema(lab: &mut Lab) -> Checked {
-    let validator = validator(&lab.tool().listing["outputSchema"], "output")?;
-    let satisfies = |kind: &str, outcome: &Outcome| {
-        let expected = format!("the {kind} result satisfies the output schema");
-        let own_reply = outcome.opening.as_ref().unwrap_or(&outcome.parts);
-        match &own_reply.structured {
-            Some(content) => validator.validate(content).map_err(|error| {
-                breach(
-                    expected,
-                    format!(
-                        "{} at {:?}",
-                        quote(&error.to_string()),
-                        error.instance_path().as_str()
-                    ),
-                )
-            }),
-            None => require(own_reply.is_error, expected, "no structured content"),
-        }
-    };
-    satisfies("success", &lab.run(Call::new([out()]))?.outcome)?;
-    satisfies("failure", &lab.run(Call::new([err(), Exit(3)]))?.outcome)?;
-    satisfies("signal", &lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?.outcome)?;
+    validator(&lab.tool().listing["outputSchema"], "output")?;
+    satisfies(lab, "success", Call::new([out()]))?;
+    satisfies(lab, "failure", Call::new([err(), Exit(3)]))?;
+    satisfies(lab, "signal", Call::new([Signal(SIGKILL)]).replacing_shell())?;
     if let Some(cap) = lab.switch_cap(1024).filter(|cap| *cap <= 256 << 10) {
         let floods = Stream::BOTH.map(|stream| Flood(stream, Pattern::ascii(cap * 2)));
-        satisfies("truncation", &lab.run(Call::new(floods).cap(cap))?.outcome)?;
+        satisfies(lab, "truncation", Call::new(floods).cap(cap))?;
     }
     if let Ok(timeout) = lab.switch_timeout(timing::short_timeout()) {
         let running = lab.start(Call::new([out(), Hold]).timeout(timeout).replacing_shell())?;
-        satisfies("timeout", &running.expire()?)?;
+        let outcome = running.expire()?;
+        has_satisfied(lab, "timeout", &outcome)?;
     }
     Ok(())
+}
+
+fn satisfies(lab: &mut Lab, kind: &str, call: Call) -> Checked {
+    let outcome = lab.run(call)?.outcome;
+    has_satisfied(lab, kind, &outcome)
+}
+
+fn has_satisfied(lab: &mut Lab, kind: &str, outcome: &Outcome) -> Checked {
+    let expected = format!("the {kind} result satisfies the output schema");
+    let fault = lab.server()?.client().inbox.inspector.departure_from(Norm::OutputSchema);
+    well_formed(fault).map_err(|stop| stop.expecting(&expected))?;
+    let own_reply = outcome.opening.as_ref().unwrap_or(&outcome.parts);
+    require(own_reply.structured.is_some() || own_reply.is_error, expected, "no structured content")
 }
 
 pub const BOTH_HALVES: Row = Row {
@@ -83,7 +82,7 @@ fn both_halves(lab: &mut Lab) -> Checked {
             )?;
         }
     }
-    if any_structured { Ok(()) } else { skip("results have no structured content") }
+    if any_structured { Ok(()) } else { unmet("results have no structured content") }
 }
 
 pub const VALID_UNICODE: Row = Row {
@@ -121,8 +120,5 @@ fn stays_unicode(lab: &mut Lab, step: Step, output: &str) -> Checked {
     if let Some(fault) = lab.server()?.client().inbox.take_bad_unicode() {
         return Err(breach(format!("valid Unicode after {output}"), fault));
     }
-    match ran {
-        Err(stop @ Stop::Breach(_)) => skip(format!("{output} got no result to look at: {stop}")),
-        ran => ran.map(drop),
-    }
+    ran.map(drop).map_err(|stop| stop.unless_failed(LOST_REPLIES))
 }

@@ -5,7 +5,7 @@ use crate::checks::prelude::*;
 pub const CLEAN_STDOUT: Row = Row {
     id: "protocol/clean-stdout",
     level: Must,
-    tags: &[],
+    tags: &[EvenWithoutATool],
     needs: &[Need::Stdio],
     requirement: "The server's stdout carries JSON-RPC only, at start and around commands.",
     why: "One stray line on stdout makes many hosts drop the connection.",
@@ -14,7 +14,8 @@ pub const CLEAN_STDOUT: Row = Row {
 };
 
 fn clean_stdout(lab: &mut Lab) -> Checked {
-    for code in [0, 3] {
+    let codes = if lab.tool().runs_commands() { vec![0, 3] } else { Vec::new() };
+    for code in codes {
         lab.run(Call::new([Stdout(format!("{OUT}\n")), Stderr(format!("{ERR}\n")), Exit(code)]))?;
     }
     nothing_but_json_rpc(lab)
@@ -24,7 +25,9 @@ pub fn nothing_but_json_rpc(lab: &mut Lab) -> Checked {
     // The reply to a later request shows that everything before it has been read.
     lab.server()?.tools()?;
     match lab.server()?.client().inbox.junk() {
-        Some(line) => Err(breach("only JSON-RPC on stdout", format!("the line {line:?}"))),
+        Some(line) => {
+            Err(breach("only JSON-RPC on stdout", format!("the line {line:?}")).of_kind(Kind::Junk))
+        }
         None => Ok(()),
     }
 }
@@ -33,7 +36,7 @@ pub const SOCKET_STDIO: Row = Row {
     id: "protocol/socket-stdio",
     level: Must,
     tags: &[],
-    needs: &[Need::Stdio],
+    needs: &[Need::Posix, Need::Stdio],
     requirement: "The server works when stdin and stdout are sockets, as Node hosts provide \
                   them.",
     why: "Node gives a child socket pairs, not pipes, and most hosts are written in Node.",
@@ -47,7 +50,10 @@ fn socket_stdio(lab: &mut Lab) -> Checked {
     lab.server()?;
     lab.switch_to_sockets();
     if let Err(stop) = lab.server() {
-        return Err(Basis::Silence.breach("the server opens on sockets", stop));
+        // It may have met a lock that another launch holds.
+        return Err(Basis::Lateness
+            .breach("the server opens on sockets", stop)
+            .of_kind(Kind::ServerDied));
     }
     lab.still_works("opening on sockets")
 }
@@ -65,10 +71,11 @@ pub const NO_LATE_PROGRESS: Row = Row {
 
 fn no_late_progress(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([out(), Hold]).with_progress())?;
-    pause(timing::short_timeout() + timing::moment());
+    pause(timing::short_timeout() + timing::settle_time());
     running.leader.go_on(0);
     running.finish()?;
     let inbox = lab.server()?.client().inbox.clone();
-    let late = lab.bell().within(timing::promptly(), || inbox.saw_late_progress().then_some(()));
+    let late =
+        lab.notifier().within(timing::promptly(), || inbox.saw_late_progress().then_some(()));
     require(late.is_none(), "no progress after the result", "a progress notification")
 }

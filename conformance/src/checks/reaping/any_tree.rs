@@ -4,6 +4,7 @@ use proptest::prelude::Just;
 use proptest::prop_oneof;
 use serde::{Deserialize, Serialize};
 
+use crate::checks::detach::kills_detached;
 use crate::checks::prelude::*;
 
 pub const ROWS: &[Row] = &[ANY_TREE];
@@ -11,7 +12,7 @@ pub const ROWS: &[Row] = &[ANY_TREE];
 const ANY_TREE: Row = Row {
     id: "reaping/any-tree",
     level: Must,
-    tags: &[Lengthy, Property],
+    tags: &[Lengthy, Parts(26), Property],
     needs: &[Need::ClearingUp],
     requirement: "For generated trees (depth, fan-out, orphaning, ignored signals, detaching; \
                   ended by exit or timeout), exactly the detached processes survive. Nodes keep \
@@ -26,7 +27,8 @@ const ANY_TREE: Row = Row {
 
 fn any_tree(lab: &mut Lab) -> Checked {
     let can_time_out = lab.timeout_control() != Control::Nowhere;
-    let can_detach = lab.tool().handle.iter().all(|handle| !handle.holds_detached);
+    let can_detach = lab.tool().handle.iter().all(|handle| !handle.holds_detached)
+        && (IS_POSIX || kills_detached(lab));
     // Shrinks towards an exit, which is the quicker ending.
     let case = (vec(node(can_detach), 1..4), 0..5u8).prop_map(move |(children, ending)| TreeCase {
         times_out: can_time_out && ending == 4,
@@ -54,7 +56,8 @@ fn any_tree(lab: &mut Lab) -> Checked {
         } else {
             running.release()?;
         }
-        let predicted = predict_survivors(&case.children, "node", false);
+        let mut predicted = predict_survivors(&case.children, "node", false);
+        predicted.retain(|_| !kills_detached(lab));
         let tree =
             running.tree().into_iter().filter(|probe| probe.name != LEADER || case.times_out);
         let (living, doomed): (Tree, Tree) =
@@ -63,7 +66,7 @@ fn any_tree(lab: &mut Lab) -> Checked {
             doomed.gone("the reply")?;
         }
         if !living.is_empty() {
-            living.alive_after(timing::glance(), "the reply, having detached")?;
+            living.alive_after(timing::short_pause(), "the reply, having detached")?;
         }
         // With a timeout that is set at launch, the next case may end this server.
         if lab.timeout_control() != Control::AtLaunch {
@@ -75,7 +78,7 @@ fn any_tree(lab: &mut Lab) -> Checked {
     if survivors.is_empty() { Ok(()) } else { survivors.survives("later calls, having detached") }
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 struct TreeCase {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     times_out: bool,
@@ -159,7 +162,7 @@ fn forks(nodes: &[Node], parent: &str) -> Vec<Step> {
         steps.extend(forks(&node.children, &name));
         steps.extend((node.detaches == Detaches::AfterForking).then_some(Setsid));
         // After forking, since children would inherit it.
-        steps.extend(node.ignores_term.then_some(Ignore(libc::SIGTERM)));
+        steps.extend(node.ignores_term.then_some(Ignore(SIGTERM)));
         steps.push(Hold);
         if node.orphaned { Orphan(name, steps) } else { Fork(name, steps) }
     };

@@ -3,6 +3,7 @@
 pub mod any_tree;
 pub mod upkeep;
 
+use super::exec::output::OUTPUT_ROWS;
 use super::prelude::*;
 
 pub const ROWS: &[Row] = &[
@@ -31,7 +32,7 @@ const ON_TIMEOUT: Row = Row {
 fn on_timeout(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new(family()).timeout(lab.timeout()?))?;
     running.expire()?;
-    running.tree().gone("the timeout's reply")?;
+    running.tree().gone("the timeout's reply").of_kind(Kind::AfterTimeout)?;
     // Such a job ignores Ctrl-C, or is out of its reach.
     let Some((running, job)) = with_a_shell_job(lab, Call::new([Hold]).timeout(lab.timeout()?))?
     else {
@@ -39,6 +40,7 @@ fn on_timeout(lab: &mut Lab) -> Checked {
     };
     running.expire()?;
     job.gone("the timeout's reply to `job &`")
+        .of_kinds([Kind::AfterTimeout, Kind::ShellJobSurvived].into())
 }
 
 /// A shell with job control puts its own jobs where no fork of the probe's would be.
@@ -47,10 +49,8 @@ fn with_a_shell_job(lab: &mut Lab, call: Call) -> Checked<Option<(Running, Tree)
         return Ok(None);
     }
     let script = lab.script(&[Hold])?;
-    let running = match lab.start(call.within(after_a_shell_job(lab, &script))) {
-        Err(Stop::Skip(_)) => return Ok(None),
-        started => started?,
-    };
+    let call = call.within(after_a_shell_job(lab, &script));
+    let Some(running) = unless_skipped(lab, |lab| lab.start(call))? else { return Ok(None) };
     let job = script.leader_within(timing::patience()).map(|it| it.renamed("the shell's job"));
     Ok(Some((running, Tree::from_iter(job))))
 }
@@ -68,7 +68,7 @@ const ON_RETURN: Row = Row {
 };
 
 fn on_return(lab: &mut Lab) -> Checked {
-    reaped_on_return(lab, [Step::job("job", []), Step::job("nohup-job", [Ignore(libc::SIGHUP)])])?;
+    reaped_on_return(lab, [Step::job("job", []), Step::job("nohup-job", [Ignore(SIGHUP)])])?;
     reaped_off_the_plain_path(lab)?;
     let Some((running, job)) = with_a_shell_job(lab, Call::new([Hold]))? else { return Ok(()) };
     running.release()?;
@@ -79,7 +79,7 @@ fn on_return(lab: &mut Lab) -> Checked {
 fn reaped_off_the_plain_path(lab: &mut Lab) -> Checked {
     let cap = lab.switch_cap(4096).filter(|cap| *cap <= 1 << 20);
     let cut = cap.map(|cap| (Flood(Stream::Stdout, Pattern::ascii(cap * 2)), "a cut"));
-    let endings = [(Exit(1), "exit code 1"), (Signal(libc::SIGKILL), "death by a signal")];
+    let endings = [(Exit(1), "exit code 1"), (Signal(SIGKILL), "death by a signal")];
     endings.into_iter().chain(cut).try_for_each(|(ending, what)| {
         let call = Call::new([Step::job("job", []), Hold, ending]);
         let running = lab.start(call.cap(cap).replacing_shell())?;
@@ -101,7 +101,7 @@ fn reaped_either_way(lab: &mut Lab, step: Step) -> Checked {
     let Ok(timeout) = lab.switch_timeout(timing::short_timeout()) else { return Ok(()) };
     let running = lab.start(Call::new([step, Hold]).timeout(timeout))?;
     running.expire()?;
-    running.tree().without_leader().gone("the timeout's reply")
+    running.tree().without_leader().gone("the timeout's reply").of_kind(Kind::AfterTimeout)
 }
 
 const ORPHANS: Row = Row {
@@ -123,7 +123,7 @@ const TERM_IGNORED: Row = Row {
     id: "reaping/term-ignored",
     level: Must,
     tags: &[],
-    needs: &[Need::ClearingUp],
+    needs: &[Need::Posix, Need::ClearingUp],
     requirement: "A descendant that ignores SIGTERM while the leader obeys it is gone.",
     why: "The leader's death says nothing about the rest.",
     fix: "Send SIGKILL to the whole tree after the grace, even if the leader has gone.",
@@ -131,7 +131,7 @@ const TERM_IGNORED: Row = Row {
 };
 
 fn term_ignored(lab: &mut Lab) -> Checked {
-    reaped_either_way(lab, Step::job("stubborn-child", [Ignore(libc::SIGTERM)]))
+    reaped_either_way(lab, Step::job("stubborn-child", [Ignore(SIGTERM)]))
 }
 
 const HELD_PIPE: Row = Row {
@@ -150,7 +150,7 @@ fn held_pipe(lab: &mut Lab) -> Checked {
     let writing = Fork("writing-job".into(), vec![Chatter(timing::chatter())]);
     let jobs = [Step::child("silent-job", []), writing];
     let ended = jobs.into_iter().try_for_each(|job| ends_beside(lab, Some(job)));
-    unless_also(lab, ended, "exec/trailing-output", |lab| {
+    unless_also(lab, ended, OUTPUT_ROWS, |lab| {
         lab.end_all_probes();
         ends_beside(lab, None)
     })
@@ -159,13 +159,14 @@ fn held_pipe(lab: &mut Lab) -> Checked {
 fn ends_beside(lab: &mut Lab, job: Option<Step>) -> Checked {
     let outcome = lab.start(Call::new(job.into_iter().chain([Hold, out()])))?.release()?;
     require(outcome.has(Stream::Stdout, OUT), format!("stdout {OUT:?}"), outcome)
+        .of_kind(Kind::WrongOutput)
 }
 
 const OTHER_GROUPS: Row = Row {
     id: "reaping/other-groups",
     level: Should,
     tags: &[],
-    needs: &[Need::ClearingUp],
+    needs: &[Need::Posix, Need::ClearingUp],
     requirement: "A descendant in another process group of the session (`set -m`, GNU \
                   `timeout`) is gone.",
     why: "`timeout 99 job &` changes group without meaning to detach.",
@@ -181,7 +182,7 @@ const BELOW_DETACHED: Row = Row {
     id: "reaping/below-detached",
     level: Should,
     tags: &[Since(2)],
-    needs: &[Need::ClearingUp, Need::Detaching],
+    needs: &[Need::Posix, Need::ClearingUp, Need::Detaching],
     requirement: "A descendant in another process group is gone, although its parent has since \
                   detached.",
     why: "A launcher starts its helpers and then turns into a daemon. They have not detached.",
@@ -198,7 +199,7 @@ fn below_detached(lab: &mut Lab) -> Checked {
         running.tree().only(&[JOB]).gone("the reply")
     };
     let below = is_reaped(lab, Step::job("detached", [job(), Setsid]));
-    unless_also(lab, below, "reaping/other-groups", |lab| is_reaped(lab, job()))
+    unless_also(lab, below, &["reaping/other-groups"], |lab| is_reaped(lab, job()))
 }
 
 const STILL_FORKING: Row = Row {
@@ -216,17 +217,17 @@ fn still_forking(lab: &mut Lab) -> Checked {
     // They ignore SIGTERM, so the tree goes on growing through any grace.
     let spawner = Fork(
         "spawner".into(),
-        vec![LeaveStdio, Ignore(libc::SIGTERM), Hold, Swarm(198, timing::fork_gap()), Hold],
+        vec![LeaveStdio, Ignore(SIGTERM), Hold, Swarm(198, timing::fork_gap()), Hold],
     );
     let running = lab.start(Call::new([spawner, Hold]))?;
     running.tree().only(&["spawner"]).go_on();
-    if !lab.bell().holds_within(timing::patience(), || running.tree().len() > 10) {
+    if !lab.notifier().holds_within(timing::patience(), || running.tree().len() > 10) {
         return Err(undecided("the tree did not grow"));
     }
     running.release()?;
     running.tree().without_leader().gone("the reply")?;
     // One that was forked last may have yet to report.
-    pause(timing::moment());
+    pause(timing::settle_time());
     running.tree().without_leader().gone("the reply")
 }
 

@@ -1,6 +1,6 @@
 //! A call leaves nothing behind in the server itself.
 
-use crate::base::processes::{self, Process};
+use crate::base::os::{self, Process};
 use crate::checks::prelude::*;
 
 pub const ROWS: &[Row] = &[NO_ZOMBIES, NO_DESCRIPTOR_LEAK, NO_SPINNING];
@@ -9,7 +9,7 @@ const NO_ZOMBIES: Row = Row {
     id: "reaping/no-zombies",
     level: Must,
     tags: &[Lengthy],
-    needs: &[Need::OwnServer, Need::ShortTimeoutIfAny],
+    needs: &[Need::Posix, Need::OwnServer, Need::ShortTimeoutIfAny],
     requirement: "The server keeps no zombie children.",
     why: "Zombies use up process ids, and a container has few.",
     fix: "Wait for every child, also after killing it, and for any that you adopt.",
@@ -20,7 +20,7 @@ fn no_zombies(lab: &mut Lab) -> Checked {
     let server = lab.find_server_process()?;
     mixed_calls(lab, 2, 1)?;
     let zombies = || {
-        processes::table()
+        os::all_processes()
             .iter()
             .filter(|process| process.parent == server.pid && process.is_zombie)
             .count()
@@ -42,13 +42,13 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
     for _ in 0..rounds {
         lab.run(Call::new([out()]))?;
         lab.run(Call::new([err(), Exit(3)]))?;
-        lab.run(Call::new([Signal(libc::SIGKILL)]).replacing_shell())?;
+        lab.run(Call::new([Signal(SIGKILL)]).replacing_shell())?;
         lab.attempt(Call::verbatim(&[&format!("{}-missing", lab.probe())]))?;
         for job in [Step::job("job", []), Step::child("detached", [Setsid])] {
             let running = lab.start(Call::new([job, Hold]))?;
             running.leader.go_on(0);
             // A server that waits for the job has rows of its own.
-            running.answers_within(timing::glance());
+            running.answers_within(timing::short_pause());
             running.tree().go_on();
             running.finish()?;
         }
@@ -57,7 +57,7 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
         let doomed =
             (0..timeouts).map(|_| lab.send(Call::new([Hold]).timeout(timeout).replacing_shell()));
         // Where there is one session, only the first is sent.
-        let doomed = doomed.filter(|sent| !matches!(sent, Err(Stop::Skip(_))));
+        let doomed = doomed.filter(|sent| !matches!(sent, Err(Stop::Skip(..))));
         for sent in doomed.collect::<Checked<Vec<_>>>()? {
             sent.answers_within(timeout + timing::patience());
             sent.finish()?;
@@ -70,11 +70,8 @@ fn mixed_calls(lab: &mut Lab, rounds: usize, timeouts: usize) -> Checked {
 /// Whether the server killed each of them. One that does not has rows of its own.
 fn cancels_calls(lab: &mut Lab, count: usize) -> Checked<bool> {
     for _ in 0..count {
-        let running = match lab.start(Call::new([Hold]).replacing_shell()) {
-            // So does one that a cancellation has brought down.
-            Err(Stop::Breach(_)) => return Ok(false),
-            started => started?,
-        };
+        let running = lab.start(Call::new([Hold]).replacing_shell());
+        let running = running.map_err(|stop| stop.unless_failed(&["cancel/harmless"]))?;
         running.cancel();
         if !running.leader.ends_within(timing::promptly()) {
             return Ok(false);
@@ -106,7 +103,11 @@ fn no_descriptor_leak(lab: &mut Lab) -> Checked {
         return Ok(());
     }
     let after_cancels = before.stay_flat("cancelled calls");
-    after_cancels.or_else(|stop| if server.is_alive() { Err(stop) } else { Ok(()) })
+    if !server.is_alive() {
+        let death = breach("the server carries on after cancelled calls", "it ended");
+        return Err(death.unless_failed(&["cancel/harmless"]));
+    }
+    after_cancels
 }
 
 /// How many a server held, once it had come to rest.
@@ -120,7 +121,7 @@ impl<'a> Descriptors<'a> {
     pub const SLACK: usize = 2;
 
     pub fn of(server: &'a Process) -> Checked<Self> {
-        pause(timing::moment());
+        pause(timing::settle_time());
         Ok(Self { server, count: count_descriptors(server)? })
     }
 
@@ -133,7 +134,7 @@ impl<'a> Descriptors<'a> {
 }
 
 fn count_descriptors(server: &Process) -> Checked<usize> {
-    server.descriptor_count().map_or_else(|| skip("the server's descriptors cannot be read"), Ok)
+    server.descriptor_count().map_or_else(|| unmet("the server's descriptors cannot be read"), Ok)
 }
 
 const NO_SPINNING: Row = Row {
@@ -153,8 +154,12 @@ fn no_spinning(lab: &mut Lab) -> Checked {
     let running = lab.start(Call::new([out(), LeaveStdio, Hold]).replacing_shell())?;
     comes_to_rest(&server, "while a command with closed pipes runs")?;
     running.let_end()?;
-    lab.start(Call::new([Step::job("job", []), Step::job("detached", [Setsid]), Hold]))?
-        .let_end()?;
+    let running =
+        lab.start(Call::new([Step::job("job", []), Step::job("detached", [Setsid]), Hold]))?;
+    if lab.tool().handle.iter().any(|handle| handle.holds_descendants) {
+        running.tree().without_leader().go_on();
+    }
+    running.let_end()?;
     lab.end_all_probes();
     comes_to_rest(&server, "after its calls are over")
 }
@@ -162,12 +167,12 @@ fn no_spinning(lab: &mut Lab) -> Checked {
 /// One quiet spell is enough, since a runtime may still be compiling or collecting at first.
 fn comes_to_rest(server: &Process, when: &str) -> Checked {
     let demand =
-        || server.demand().map_or_else(|| skip("the server's use of time cannot be read"), Ok);
+        || server.demand().map_or_else(|| unmet("the server's use of time cannot be read"), Ok);
     let mut least = f64::MAX;
     for _ in 0..8 {
         let before = demand()?;
         let started = Instant::now();
-        pause(timing::moment() * 2);
+        pause(timing::settle_time() * 2);
         least = least.min(demand()?.saturating_sub(before).div_duration_f64(started.elapsed()));
         if least < 0.25 {
             return Ok(());

@@ -1,7 +1,9 @@
 //! How often a command that keeps failing is started.
 
 use crate::checks::prelude::*;
-use crate::checks::supervision::{BUDGET_SETTING, Block, Service, or_declare, policy, supervise};
+use crate::checks::supervision::{
+    BUDGET_SETTING, Block, Career, Run, RunEnding, Service, or_declare, policy, supervise,
+};
 use crate::lab::policy::Sequel;
 
 pub const OMITTED: Row = Row {
@@ -24,7 +26,7 @@ fn omitted(lab: &mut Lab) -> Checked {
 pub const BUDGET: Row = Row {
     id: "restart/budget",
     level: Must,
-    tags: &[Lengthy, Property],
+    tags: &[Lengthy, Parts(2), Property],
     needs: &[Need::Config, BUDGET_SETTING],
     requirement: "`max_attempts: N` gives exactly N starts, or N restarts if that is declared, for \
                   N from 1 up; fewer if one exits 0. Slow failures count too, unless declared.",
@@ -44,45 +46,27 @@ fn budget(lab: &mut Lab) -> Checked {
     lab.for_all((1..=largest, 1..=NEVER), edges, |lab, &(budget, succeeds_at)| {
         or_declare(keeps_to(lab, budget, succeeds_at), &["restart.budget_counts"])
     })?;
+    if !lab.takes_next_case() {
+        return Ok(());
+    }
     or_declare(slow_failures(lab), &["restart.quick_exit_seconds"])
 }
 
 fn keeps_to(lab: &mut Lab, budget: usize, succeeds_at: usize) -> Checked {
     let restart = &policy(lab).restart;
-    let no_budget = || undecided("--case names no budget");
-    // An attempt that waited for our word might last too long to be counted.
-    if restart.quick_exit_seconds.is_some() {
-        let service = Service::new(lab, [Exit(3)], Block::quick(budget))?;
-        let allowed = service.starts_allowed.ok_or_else(no_budget)?;
-        return service.starts_exactly(&supervise(lab, &[&service])?, allowed);
+    let mut runs = vec![Run::default(); succeeds_at.min(budget + 2)];
+    // What else may follow a success is the matter of restart/clean-exit.
+    let is_final = restart.after_exit_0 == Sequel::Stop && restart.quick_exit_seconds.is_none();
+    if let Some(last) = runs.last_mut().filter(|_| is_final) {
+        last.ending = RunEnding::Success;
     }
-    let service = Service::new(lab, [Hold, ExitAsTold], Block::quick(budget))?;
-    let server = supervise(lab, &[&service])?;
-    let success = Some(succeeds_at).filter(|_| restart.after_exit_0 == Sequel::Stop);
-    let expected = service.starts_allowed.into_iter().chain(success).min();
-    let expected = expected.ok_or_else(no_budget)?;
-    for (attempt, failure) in (1..=expected).zip([1, 3, 255, 137, 127].into_iter().cycle()) {
-        let code = if Some(attempt) == success { 0 } else { failure };
-        service.start(&server, attempt)?.go_on(code);
-    }
-    service.starts_exactly(&server, expected)
+    Career { budget, runs, ..Career::default() }.goes_as_declared(lab)
 }
 
 fn slow_failures(lab: &mut Lab) -> Checked {
-    /// What most supervisors that tell the two apart call a quick exit.
-    const USUALLY_QUICK: Duration = Duration::from_secs(1);
-    let quick = policy(lab).restart.quick_exit_seconds.map(|quick| quick.0);
-    let life = quick.unwrap_or(USUALLY_QUICK) + timing::moment();
-    let service = Service::new(lab, [Sleep(life), Exit(1)], Block::giving(2, lab))?;
-    let server = supervise(lab, &[&service])?;
-    for attempt in 1..=2 {
-        service.start(&server, attempt)?.ends_within(life + timing::patience());
-    }
-    let (starts, result) = match quick {
-        Some(_) => ("a third start", service.start(&server, 3).map(drop)),
-        None => ("2 starts", service.starts_exactly(&server, 2)),
-    };
-    result.map_err(|stop| stop.expecting(format!("{starts} of {service}, failing after {life:?}")))
+    let runs = vec![Run { is_long: true, ..Run::default() }; 2];
+    Career { budget: policy(lab).restart.budget_for(2), runs, ..Career::default() }
+        .goes_as_declared(lab)
 }
 
 pub const FOREVER: Row = Row {
@@ -125,8 +109,8 @@ fn exhaustion_logged(lab: &mut Lab) -> Checked {
     let server = supervise(lab, &[&service])?;
     service.start(&server, 3)?;
     let count = || wording.find_iter(&server.stderr()).count();
-    lab.bell().holds_within(timing::timeout_grace() + service.delay, || count() > 0);
-    pause(timing::moment() * 2);
+    lab.notifier().holds_within(timing::timeout_grace() + service.delay, || count() > 0);
+    pause(timing::settle_time() * 2);
     // Under load, an attempt may last too long to be counted.
     let is_unspent = restart.quick_exit_seconds.is_some() && service.starts().len() > 3;
     let basis = if is_unspent { Basis::Lateness } else { Basis::Fact };
@@ -162,7 +146,7 @@ fn independent(lab: &mut Lab) -> Checked {
     if server.exit_status().is_some() {
         counted?;
     } else {
-        unless_also(lab, counted, "restart/budget", |lab| {
+        unless_also(lab, counted, &["restart/budget"], |lab| {
             let alone = Service::new(lab, [Exit(1)], Block::giving(4, lab))?;
             alone.starts_exactly(&supervise(lab, &[&alone])?, 4)
         })?;

@@ -1,7 +1,5 @@
 //! A command ends with its server.
 
-use nix::sys::signal::Signal::{SIGINT, SIGTERM};
-
 use crate::checks::prelude::*;
 use crate::checks::shutdown::exits_within;
 use crate::checks::supervision::{Block, DELAY_SETTING, Service, supervise, supervise_idly};
@@ -10,7 +8,7 @@ pub const STOP_DURING_DELAY: Row = Row {
     id: "restart/stop-during-delay",
     level: Must,
     tags: &[],
-    needs: &[Need::Config, DELAY_SETTING],
+    needs: &[Need::Posix, Need::Config, DELAY_SETTING],
     requirement: "SIGINT or SIGTERM during the delay ends the server promptly, with no further \
                   start.",
     why: "A host kills a server that is slow to exit, and then nothing is cleaned up.",
@@ -27,10 +25,10 @@ fn stop_during_delay(lab: &mut Lab) -> Checked {
         let process = server.process_above(&first)?;
         first.go_on(0);
         first.ended_by_itself();
-        pause(timing::moment());
+        pause(timing::settle_time());
         process.signal(signal);
-        exits_within(timing::promptly(), &process, signal.as_str())?;
-        service.starts_no_more(1, timing::moment())
+        exits_within(timing::promptly(), &process, signal_name(signal))?;
+        service.starts_no_more(1, timing::settle_time())
     })
 }
 
@@ -38,7 +36,7 @@ pub const ENDS_WITH_SERVER: Row = Row {
     id: "restart/ends-with-server",
     level: Must,
     tags: &[],
-    needs: &[Need::Config],
+    needs: &[Need::Posix, Need::Config],
     requirement: "A running command, written as a user would, is gone after SIGINT or SIGTERM to \
                   an idle server.",
     why: "A port-forward that outlives its server holds the port against the next one.",
@@ -53,8 +51,8 @@ fn ends_with_server(lab: &mut Lab) -> Checked {
         let server = supervise_idly(lab, &[&service])?;
         let leader = service.start(&server, 1)?;
         server.process_above(&leader)?.signal(signal);
-        leader.alone().gone(signal.as_str())?;
-        service.starts_no_more(1, timing::moment())
+        leader.alone().gone(signal_name(signal))?;
+        service.starts_no_more(1, timing::settle_time())
     })
 }
 
@@ -79,14 +77,14 @@ fn ends_on_eof(lab: &mut Lab) -> Checked {
     ]);
     server.close_stdin();
     leaders.gone("EOF")?;
-    restarted.starts_no_more(1, timing::moment())
+    restarted.starts_no_more(1, timing::settle_time())
 }
 
 pub const NO_LEFTOVERS: Row = Row {
     id: "restart/no-leftovers",
     level: Should,
     tags: &[],
-    needs: &[Need::Config],
+    needs: &[Need::Posix, Need::Config],
     requirement: "A command's whole tree is gone after SIGINT or SIGTERM, and an attempt's tree \
                   is gone before the next starts.",
     why: "A child of the failed attempt still holds the port that the next one needs.",
@@ -102,7 +100,7 @@ fn no_leftovers(lab: &mut Lab) -> Checked {
         let server = supervise(lab, &[&service])?;
         let child = |attempt: usize| {
             let nth = || service.command.script.named("child").into_iter().nth(attempt - 1);
-            let started = lab.bell().within(timing::patience(), nth);
+            let started = lab.notifier().within(timing::patience(), nth);
             started.ok_or_else(|| undecided("the command's child did not start"))
         };
         let first = service.start(&server, 1)?;
@@ -121,6 +119,6 @@ fn no_leftovers(lab: &mut Lab) -> Checked {
         )?;
         let second_child = child(2)?;
         server.process_above(&second)?.signal(signal);
-        Tree::from_iter([second, second_child]).gone(signal.as_str())
+        Tree::from_iter([second, second_child]).gone(signal_name(signal))
     })
 }

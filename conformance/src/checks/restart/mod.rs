@@ -2,6 +2,8 @@
 
 mod budget;
 mod lifetime;
+mod order;
+mod recovery;
 mod sequel;
 mod streams;
 
@@ -10,6 +12,7 @@ use super::Row;
 pub const ROWS: &[Row] = &[
     budget::OMITTED,
     budget::BUDGET,
+    recovery::BUDGET_RESETS,
     budget::FOREVER,
     sequel::CLEAN_EXIT,
     sequel::SIGNAL_DEATH,
@@ -17,6 +20,7 @@ pub const ROWS: &[Row] = &[
     sequel::DEFAULT_DELAY,
     budget::EXHAUSTION_LOGGED,
     budget::INDEPENDENT,
+    order::IN_ORDER,
     lifetime::STOP_DURING_DELAY,
     lifetime::ENDS_WITH_SERVER,
     lifetime::ENDS_ON_EOF,

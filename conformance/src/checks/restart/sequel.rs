@@ -10,7 +10,7 @@ use crate::lab::policy::Sequel;
 /// It ends with `last`, and too late for the declared policy to take that for a failed start.
 fn ending_with(lab: &mut Lab, last: Step) -> Checked<Service> {
     let quick = policy(lab).restart.quick_exit_seconds;
-    let life = quick.map(|quick| Sleep(quick.0 + timing::moment()));
+    let life = quick.map(|quick| Sleep(quick.0 + timing::settle_time()));
     Service::new(lab, life.into_iter().chain([last]), Block::ample(lab))
 }
 
@@ -45,7 +45,7 @@ pub const SIGNAL_DEATH: Row = Row {
     id: "restart/signal-death",
     level: Must,
     tags: &[],
-    needs: &[Need::Config],
+    needs: &[Need::Posix, Need::Config],
     requirement: "When the process that the server started dies by a signal, the restarts end, or \
                   one follows if that is declared.",
     why: "Someone who kills the command means it to stay dead.",
@@ -61,8 +61,8 @@ fn signal_death(lab: &mut Lab) -> Checked {
         Checked::Ok(service)
     };
     let [killed, terminated, crashed] =
-        [dying_by(libc::SIGKILL)?, dying_by(libc::SIGTERM)?, dying_by(libc::SIGSEGV)?];
-    let plain = ending_with(lab, Signal(libc::SIGKILL))?;
+        [dying_by(SIGKILL)?, dying_by(SIGTERM)?, dying_by(SIGSEGV)?];
+    let plain = ending_with(lab, Signal(SIGKILL))?;
     let server = supervise(lab, &[&killed, &terminated, &crashed, &plain])?;
     let sequel = policy(lab).restart.after_signal;
     for service in [killed, terminated, crashed] {
@@ -88,7 +88,7 @@ pub const DELAY: Row = Row {
 };
 
 fn delay(lab: &mut Lab) -> Checked {
-    let block = Block { delay: Some(timing::moment() * 2), ..Block::giving(3, lab) };
+    let block = Block { delay: Some(timing::settle_time() * 2), ..Block::giving(3, lab) };
     let service = Service::new(lab, [Exit(1)], block)?;
     let server = supervise(lab, &[&service])?;
     let kept = (1..3).try_for_each(|attempt| waits_after(attempt, &service, &server));
@@ -124,11 +124,12 @@ fn default_delay(lab: &mut Lab) -> Checked {
     first.ends_within(timing::patience());
     let bound = unsaid.delay + timing::promptly();
     let deadline = first.ended().unwrap_or(first.started) + bound;
-    let second = lab.bell().until(deadline, || unsaid.starts().get(1).cloned());
+    let second = lab.notifier().until(deadline, || unsaid.starts().get(1).cloned());
     let kept = match second {
         Some(second) if second.started <= deadline => waits_after(1, &unsaid, &server),
         _ if can_set(lab, DELAY_SETTING) && control.starts().len() < 2 => {
-            skip("a command with a `delay` is not restarted either, which other rows judge")
+            let observed = "a command with a `delay` is not restarted either";
+            Err(Basis::Lateness.blocked(&["restart/delay"], observed))
         }
         _ => {
             let expected = format!("a second start of {unsaid} after {:?}", unsaid.delay);

@@ -22,14 +22,14 @@ fn quiet_stdout(lab: &mut Lab) -> Checked {
     let service = Service::new(lab, steps, None)?;
     let server = supervise(lab, &[&service])?;
     let leader = service.start(&server, 1)?;
-    lab.bell().holds_within(timing::patience(), || leader.rests() > 0);
-    pause(timing::moment());
+    lab.notifier().holds_within(timing::patience(), || leader.rests() > 0);
+    pause(timing::settle_time());
     let quiet = nothing_but_json_rpc(lab);
     let is_the_commands = |stop: &Stop| [OUT, ERR].iter().any(|it| stop.to_string().contains(it));
     if quiet.as_ref().is_err_and(is_the_commands) {
         return quiet;
     }
-    unless_also(lab, quiet, "protocol/clean-stdout", |lab| {
+    unless_also(lab, quiet, &["protocol/clean-stdout"], |lab| {
         supervise(lab, &[])?;
         nothing_but_json_rpc(lab)
     })

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::checks::prelude::*;
+use crate::contract::Kinds;
 
 /// Only what is given is compared.
 #[derive(Default, Deserialize, PartialEq)]
@@ -30,14 +31,29 @@ enum Status {
 struct Pair {
     expected: String,
     observed: String,
+    /// What it means if they differ.
+    kinds: Kinds,
 }
 
 impl Pair {
-    fn of_words(expected: impl std::fmt::Debug, observed: impl std::fmt::Debug) -> Self {
+    fn of_words(
+        expected: impl std::fmt::Debug,
+        observed: impl std::fmt::Debug,
+        kinds: Kinds,
+    ) -> Self {
         Self {
+            kinds,
             expected: format!("{expected:?}").to_lowercase(),
             observed: format!("{observed:?}").to_lowercase(),
         }
+    }
+
+    fn of_cuts(expected: bool, observed: bool) -> Self {
+        Self::of_words(
+            expected,
+            observed,
+            [if observed { Kind::FalseCut } else { Kind::SilentCut }].into(),
+        )
     }
 
     fn agrees(&self) -> bool {
@@ -50,7 +66,7 @@ impl Expected {
     pub fn verify(&self, outcome: &Outcome, ran: bool, shell_speaks: bool) -> Checked {
         let pairs = Vec::from_iter(self.pairs(outcome, ran, shell_speaks));
         if pairs.is_empty() {
-            return skip("the tool's results show nothing that this case fixes");
+            return unmet("the tool's results show nothing that this case fixes");
         }
         let mut diff = String::new();
         for run in pairs.chunk_by(|(_, a), (_, b)| a.agrees() == b.agrees()) {
@@ -61,21 +77,32 @@ impl Expected {
                 diff.extend(run.iter().map(|(key, it)| format!("\n+ {key}: {}", it.observed)));
             }
         }
+        let differing = pairs.iter().map(|(_, pair)| pair).filter(|pair| !pair.agrees());
         let agrees = pairs.iter().all(|(_, pair)| pair.agrees());
         require(agrees, "the outcome that the case gives", format!("this difference:{diff}"))
+            .of_kinds(differing.flat_map(|pair| pair.kinds.clone()).collect())
     }
 
     fn pairs(&self, outcome: &Outcome, ran: bool, shell_speaks: bool) -> BTreeMap<String, Pair> {
         let mut pairs = BTreeMap::new();
         if let Some(expected) = self.ran {
-            pairs.insert("ran".into(), Pair::of_words(expected, ran));
+            pairs.insert("ran".into(), Pair::of_words(expected, ran, Kinds::new()));
         }
         if let Some(expected) = self.status.filter(|_| outcome.tells_status) {
-            pairs.insert("status".into(), Pair::of_words(expected, status_of(outcome)));
+            let observed = status_of(outcome, expected, ran);
+            let kinds = kinds_where([
+                (expected == Status::Timeout, Kind::TimeoutUntold),
+                (observed == Status::Timeout, Kind::TimedOut),
+                (observed == Status::Success, Kind::FalseSuccess),
+            ]);
+            pairs.insert("status".into(), Pair::of_words(expected, observed, kinds));
         }
         if let Some(expected) = self.exit_code.filter(|_| outcome.shows_codes) {
             let observed = outcome.exit_code.map_or("none".into(), |code| code.to_string());
-            pairs.insert("exit_code".into(), Pair { expected: expected.to_string(), observed });
+            pairs.insert(
+                "exit_code".into(),
+                Pair { expected: expected.to_string(), observed, kinds: [Kind::WrongExit].into() },
+            );
         }
         for (stream, expected) in Stream::BOTH.into_iter().zip([&self.stdout, &self.stderr]) {
             let is_alone = !(shell_speaks && stream == Stream::Stderr);
@@ -87,21 +114,24 @@ impl Expected {
         let Some(cut) = &self.cut else { return pairs };
         if Stream::BOTH.iter().all(|stream| outcome.own_cut_flag(*stream).is_some()) {
             for stream in Stream::BOTH {
-                let pair = Pair::of_words(cut.contains(&stream), outcome.admits_cut(stream));
+                let pair = Pair::of_cuts(cut.contains(&stream), outcome.admits_cut(stream));
                 pairs.insert(format!("{stream} cut"), pair);
             }
         } else {
             let admits_any = Stream::BOTH.iter().any(|stream| outcome.admits_cut(*stream));
-            pairs.insert("cut".into(), Pair::of_words(!cut.is_empty(), admits_any));
+            pairs.insert("cut".into(), Pair::of_cuts(!cut.is_empty(), admits_any));
         }
         pairs
     }
 }
 
-fn status_of(outcome: &Outcome) -> Status {
-    if outcome.reads_as_success {
+/// A timeout may stand beside the command's true exit code.
+fn status_of(outcome: &Outcome, expected: Status, ran: bool) -> Status {
+    // A refusal may list the arguments, the timeout among them.
+    let is_refused = !ran && outcome.parts.is_error;
+    if outcome.reads_as_success && !(outcome.timed_out && expected == Status::Timeout) {
         Status::Success
-    } else if outcome.timed_out {
+    } else if outcome.timed_out && !is_refused {
         Status::Timeout
     } else {
         Status::Failure
@@ -122,5 +152,7 @@ fn output(outcome: &Outcome, stream: Stream, text: &str, is_alone: bool) -> Opti
     } else if observed == expected {
         observed += " (differs in the middle)";
     }
-    Some(Pair { expected, observed })
+    let is_empty = outcome.output(stream).is_empty();
+    let kinds = kinds_where([(true, Kind::WrongOutput), (is_empty, Kind::NoOutput)]);
+    Some(Pair { expected, observed, kinds })
 }

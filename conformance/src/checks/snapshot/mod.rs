@@ -87,7 +87,9 @@ fn check(path: &Path, text: &str) -> anyhow::Result<Check> {
 
 impl CaseCall {
     fn needs(&self) -> Vec<Need> {
-        let mut needs = Vec::from_iter(self.cap.map(Need::ExactCap));
+        let mut needs =
+            Vec::from_iter(self.script.iter().any(Step::needs_posix).then_some(Need::Posix));
+        needs.extend(self.cap.map(Need::ExactCap));
         if self.stdin.is_some() {
             needs.push(Need::Stdin);
         }
@@ -111,6 +113,11 @@ impl Case {
             Some(argv) => Call::verbatim(&argv.iter().map(String::as_str).collect::<Vec<_>>()),
             None => Call::new(given.script.clone()).replacing_shell(),
         };
+        let is_wide = |step: &Step| matches!(step, Flood(_, pattern) if pattern.wide);
+        if given.cap.is_some() && given.script.iter().any(is_wide) && !lab.declares_a_cap_in_bytes()
+        {
+            return unmet("the cap is not declared to count bytes");
+        }
         call = call.cap(given.cap);
         if let Some(stdin) = &given.stdin {
             call = call.stdin(stdin);

@@ -46,6 +46,12 @@ impl Dialling {
 
     /// A command that holds, and the closed port that it is checked by.
     pub fn service(&self, lab: &mut Lab) -> Checked<(Service, Port)> {
+        let mut service = Service::new(lab, [Hold], None)?;
+        let port = self.attach_to(&mut service)?;
+        Ok((service, port))
+    }
+
+    pub fn attach_to(&self, service: &mut Service) -> Checked<Port> {
         let port = Port::closed(self.readiness)?;
         let (kind, address) = port.entry();
         let settings = [
@@ -53,10 +59,9 @@ impl Dialling {
             ("interval", self.interval.clone()),
             ("timeout", self.timeout.clone()),
         ];
-        let mut service = Service::new(lab, [Hold], None)?;
         service.command.entry["healthcheck"] =
             settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        Ok((service, port))
+        Ok(port)
     }
 }
 
@@ -98,7 +103,8 @@ impl Gate {
                 Ok(None) => {}
                 Ok(Some(_)) => break,
                 Err(stop) if gate.server.exit_status().is_some() => {
-                    let refused = breach("the server takes its healthchecks and serves", stop);
+                    let refused = breach("the server takes its healthchecks and serves", stop)
+                        .of_kind(Kind::ServerDied);
                     return or_declare(Err(refused), &["durations", "healthcheck.readiness"]);
                 }
                 Err(stop) => return Err(stop),
@@ -172,6 +178,14 @@ impl Gate {
             format!("one ran {waited:.1?} after the launch"),
         )
     }
+}
+
+/// As `supervise`, but it waits for no handshake, which a server may hold back at its gate.
+pub fn supervise_unready(lab: &mut Lab, services: &[Service]) -> Checked<OwnServer> {
+    if lab.tool().runs_commands() {
+        return Ok(Gate::launch(lab, services, Vec::new())?.server);
+    }
+    lab.launch_supervising(&Vec::from_iter(services.iter().map(|service| &service.command)))
 }
 
 fn runs_after(timeout: Duration) -> String {

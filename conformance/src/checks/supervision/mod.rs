@@ -1,17 +1,23 @@
 //! What the `restart` and `healthcheck` areas share: services, ports, and the gate.
 
+mod career;
+mod checker;
 mod gate;
 mod port;
 mod service;
 
-pub use self::gate::{Dialling, Gate};
+pub use self::career::{Career, Run, RunEnding};
+pub use self::checker::Checker;
+pub use self::gate::{Dialling, Gate, supervise_unready};
 pub use self::port::Port;
 pub use self::service::{Block, Service, supervise, supervise_idly};
 use super::prelude::*;
 use crate::lab::policy::Policy;
 
+pub const AFTER_SETTING: Need = Need::Setting("before.after");
 pub const BUDGET_SETTING: Need = Need::Setting("before.restart.max_attempts");
 pub const DELAY_SETTING: Need = Need::Setting("before.restart.delay");
+pub const RESET_SETTING: Need = Need::Setting("before.restart.reset_after");
 pub const TIMEOUT_SETTING: Need = Need::Setting("before.healthcheck.timeout");
 
 pub fn policy<'a>(lab: &Lab<'a>) -> &'a Policy {

@@ -1,15 +1,11 @@
 //! A port that a healthcheck can wait for.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddrV4, TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use nix::fcntl::{F_SETFD, FdFlag, fcntl};
-use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrIn};
-
-use crate::base::trouble;
+use crate::base::{os, trouble};
 use crate::contract::{Checked, timing};
 use crate::lab::policy::Readiness;
 
@@ -19,7 +15,7 @@ const LONGEST_REQUEST: u64 = 64 << 10;
 /// nothing else can take it.
 pub struct Port {
     socket: TcpListener,
-    address: SocketAddrV4,
+    address: SocketAddr,
     readiness: Readiness,
     /// What requests are answered with. The thread that answers ends when this has gone.
     status: OnceLock<Arc<AtomicU16>>,
@@ -27,18 +23,8 @@ pub struct Port {
 
 impl Port {
     pub fn closed(readiness: Readiness) -> Checked<Self> {
-        #[cfg(target_os = "linux")]
-        let flags = SockFlag::SOCK_CLOEXEC;
-        #[cfg(not(target_os = "linux"))]
-        let flags = SockFlag::empty();
-        let bind = || {
-            let fd = socket::socket(AddressFamily::Inet, SockType::Stream, flags, None)?;
-            fcntl(&fd, F_SETFD(FdFlag::FD_CLOEXEC))?;
-            socket::bind(fd.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0))?;
-            let address = socket::getsockname::<SockaddrIn>(fd.as_raw_fd())?.into();
-            io::Result::Ok(Self { socket: fd.into(), address, readiness, status: OnceLock::new() })
-        };
-        Ok(bind()?)
+        let socket = os::reserve_port()?;
+        Ok(Self { address: socket.local_addr()?, socket, readiness, status: OnceLock::new() })
     }
 
     /// Its key and value in a healthcheck.
@@ -55,7 +41,7 @@ impl Port {
 
     /// The kernel completes each connection, and nothing reads from it.
     pub fn accept_silently(&self) -> Checked {
-        Ok(socket::listen(&self.socket, Backlog::MAXCONN).map_err(io::Error::from)?)
+        Ok(os::start_listening(&self.socket)?)
     }
 
     pub fn answer_with(&self, code: u16) -> Checked {
@@ -79,7 +65,7 @@ impl Drop for Port {
     fn drop(&mut self) {
         if self.status.take().is_some() {
             // Wakes the thread that accepts.
-            let _ = TcpStream::connect_timeout(&self.address.into(), timing::moment());
+            let _ = TcpStream::connect_timeout(&self.address, timing::settle_time());
         }
     }
 }

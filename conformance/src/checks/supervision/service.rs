@@ -73,6 +73,15 @@ impl Service {
         })
     }
 
+    /// Names them all as a text template does, and has one follow others. Each is an index.
+    pub fn follow(services: &mut [Self], follower: usize, predecessors: &[usize]) {
+        let name = |index: &usize| format!("service{}", index + 1);
+        for (index, service) in services.iter_mut().enumerate() {
+            service.command.entry["name"] = name(&index).into();
+        }
+        services[follower].command.entry["after"] = predecessors.iter().map(name).collect();
+    }
+
     pub fn starts(&self) -> Tree {
         self.command.script.named(LEADER)
     }
@@ -91,7 +100,7 @@ impl Service {
             let is_settled = || self.starts().len() >= next || server.exit_status().is_some();
             let limit =
                 timing::patience() + if next > 1 { self.next_delay() } else { Duration::ZERO };
-            if !self.command.script.bell().holds_within(limit, is_settled) {
+            if !self.command.script.notifier().holds_within(limit, is_settled) {
                 break;
             }
         }
@@ -102,7 +111,8 @@ impl Service {
         let expected = format!("start {attempt} of {self}");
         let observed = format!("{} starts", starts.len());
         let missing = Err(match server.exit_status() {
-            Some(status) => breach(expected, format!("{observed}; the server ended ({status})")),
+            Some(status) => breach(expected, format!("{observed}; the server ended ({status})"))
+                .of_kind(Kind::ServerDied),
             None => Basis::Silence.breach(expected, observed),
         });
         if starts.is_empty() { or_declare(missing, &["durations", "shell"]) } else { missing }
@@ -112,13 +122,16 @@ impl Service {
     pub fn starts_exactly(&self, server: &OwnServer, count: usize) -> Checked {
         self.start(server, count)?.ends_within(timing::patience());
         let delay = self.next_delay();
-        let slack =
-            if delay < timing::moment() { timing::moment() * 2 } else { timing::promptly() };
+        let slack = if delay < timing::settle_time() {
+            timing::settle_time() * 2
+        } else {
+            timing::promptly()
+        };
         self.starts_no_more(count, delay + slack)
     }
 
     pub fn starts_no_more(&self, count: usize, watch: Duration) -> Checked {
-        if !self.command.script.bell().holds_within(watch, || self.starts().len() > count) {
+        if !self.command.script.notifier().holds_within(watch, || self.starts().len() > count) {
             return Ok(());
         }
         // Under load, an attempt may last too long to be counted.
@@ -164,7 +177,7 @@ pub fn supervise(lab: &mut Lab, services: &[&Service]) -> Checked<OwnServer> {
 /// As `supervise`, and no call is in flight. A server that never answers has rows of its own.
 pub fn supervise_idly(lab: &mut Lab, services: &[&Service]) -> Checked<OwnServer> {
     let server = launch(lab, services, timing::timeout_grace())?;
-    pause(timing::glance());
+    pause(timing::short_pause());
     Ok(server)
 }
 
@@ -181,7 +194,7 @@ fn launch(lab: &mut Lab, services: &[&Service], wait_for_reply: Duration) -> Che
         // The same launch opened without them, so the commands are what ended it.
         Err(stop) if server.exit_status().is_some() => {
             let expected = "the server runs its `before` commands and serves";
-            or_declare(Err(breach(expected, stop)), &["durations"])
+            or_declare(Err(breach(expected, stop).of_kind(Kind::ServerDied)), &["durations"])
         }
         opened => opened.map(|()| server),
     }

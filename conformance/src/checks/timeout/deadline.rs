@@ -2,6 +2,7 @@
 
 use super::ends_in_time;
 use crate::checks::prelude::*;
+use crate::lab::never_ran;
 
 pub const ROWS: &[Row] = &[FIRES, PUNCTUAL, NOT_EARLY, WALL_CLOCK, BLOCKED_STDIN, INDEPENDENT];
 
@@ -20,7 +21,7 @@ fn fires(lab: &mut Lab) -> Checked {
     ends_in_time(lab, Call::new([Hold]))?;
     if lab.tool().arguments.form == Form::Shell {
         // For a lone command bash gives up its place, and a kill of the shell alone looks right.
-        unless_skipped(ends_in_time(lab, Call::new([Hold]).within("{}; true")))?;
+        unless_skipped(lab, |lab| ends_in_time(lab, Call::new([Hold]).within("{}; true")))?;
     }
     // A timer that runs slow is still within the grace of a short timeout.
     lab.switch_timeout(timing::short_timeout() * 3)?;
@@ -44,20 +45,22 @@ fn punctual(lab: &mut Lab) -> Checked {
     let deadline = running.leader.started + timeout;
     let bound = timing::punctual();
     let watched = timing::overtime();
-    let observed = match running.reply_until(deadline + watched) {
+    let (kind, observed) = match running.reply_until(deadline + watched) {
         Some(reply) if reply.at <= deadline + bound => {
             return reply.outcome().map(drop);
         }
-        Some(reply) => format!("one after {:.1?}", reply.at - deadline),
-        None => format!("none after {watched:?}"),
+        Some(reply) => (Kind::LateAtDeadline, format!("one after {:.1?}", reply.at - deadline)),
+        None => (Kind::NoReplyAtDeadline, format!("none after {watched:?}")),
     };
-    Err(Basis::Lateness.breach(format!("a reply within {bound:?} of the deadline"), observed))
+    Err(Basis::Lateness
+        .breach(format!("a reply within {bound:?} of the deadline"), observed)
+        .of_kind(kind))
 }
 
 const NOT_EARLY: Row = Row {
     id: "timeout/not-early",
     level: Must,
-    tags: &[Lengthy, Property],
+    tags: &[Lengthy, Parts(5), Property],
     needs: &[Need::Timeout],
     requirement: "A command that ends before its deadline is left alone.",
     why: "A command that is killed within its time looks flaky, and may leave work half done.",
@@ -89,8 +92,14 @@ fn not_early(lab: &mut Lab) -> Checked {
         // The server's clock cannot have started before the call was sent.
         let left = deadline.saturating_duration_since(sent.sent_at() + outcome.round_trip);
         let basis = if left > timing::ROUNDING { Basis::Fact } else { Basis::Lateness };
+        let faults = kinds_where([
+            (outcome.timed_out, Kind::TimedOut),
+            (!outcome.has_status(7), Kind::WrongExit),
+        ]);
         let expected = format!("exit code 7 from a command that takes {percent}% of {timeout:?}");
-        Err(basis.breach(expected, format!("after {:.0?}, {outcome}", outcome.round_trip)))
+        Err(basis
+            .breach(expected, format!("after {:.0?}, {outcome}", outcome.round_trip))
+            .of_kinds(faults))
     })
 }
 
@@ -103,16 +112,15 @@ fn lasts(lab: &mut Lab, timeout: Duration, percent: u32) -> Checked {
     let replied = reply.as_ref().map(|reply| reply.at);
     let outcome = reply.map(|reply| reply.outcome()).transpose()?;
     let Some(leader) = sent.leader() else {
-        return match outcome {
-            Some(outcome) => skip(format!("a timeout of {timeout:?} is refused: {outcome}")),
-            None => Err(undecided(format!("the command did not start within {timeout:?}"))),
-        };
+        let unstarted = format!("the command did not start within {timeout:?}");
+        return Err(outcome.map_or(Basis::Lateness.blocked(&[], unstarted), |it| never_ran(&it)));
     };
     if let Some(ended) = leader.ended().into_iter().chain(replied).min().filter(|at| *at < until) {
         return Err(breach(
             format!("a command with a timeout of {timeout:?} runs for {percent}% of it"),
             format!("the call was ended after {:.1?}", ended - since),
-        ));
+        )
+        .of_kind(Kind::EndedEarly));
     }
     sent.tree().go_on();
     outcome.map_or_else(|| sent.finish(), Ok).map(drop)
@@ -172,17 +180,17 @@ fn independent(lab: &mut Lab) -> Checked {
     // Not its reply, which a server that takes one call at a time may hold back.
     let has_fired = || doomed.leader.ended().is_some() || doomed.has_answered();
     let latest = doomed.leader.started + timeout + timing::timeout_grace();
-    if !lab.bell().holds_within(latest.saturating_duration_since(Instant::now()), has_fired) {
-        return skip("the timeout does not fire");
+    if !lab.notifier().holds_within(latest.saturating_duration_since(Instant::now()), has_fired) {
+        return Err(Basis::Lateness.blocked(&["timeout/fires"], "the timeout does not fire"));
     }
     other.await_leader(timing::patience());
-    pause(timing::moment() * 2);
+    pause(timing::settle_time() * 2);
     other.tree().go_on();
     let outcome = other.finish()?;
     if !(outcome.has_status(0) && outcome.has(Stream::Stdout, OUT)) || outcome.timed_out {
         // If we were slow enough, it ran into its own timeout.
         let basis = if outcome.round_trip < long { Basis::Fact } else { Basis::Lateness };
-        return Err(basis.breach("the other call succeeds", outcome));
+        return Err(basis.breach("the other call succeeds", outcome).of_kind(Kind::Killed));
     }
     lab.carries_on("a timeout")
 }

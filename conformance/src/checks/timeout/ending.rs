@@ -11,7 +11,8 @@ const REPORTED: Row = Row {
     level: Must,
     tags: &[BothRoutes],
     needs: &[Need::ShortTimeout],
-    requirement: "The result says that it timed out and does not read as success.",
+    requirement: "The result says that it timed out, and not that it succeeded. The command's true \
+                  exit code may stand beside that.",
     why: "The model must know whether to fix the command or to give it more time.",
     fix: "Set a flag, say \"timed out\" in the text, and never report exit code 0.",
     check: reported,
@@ -20,11 +21,16 @@ const REPORTED: Row = Row {
 fn reported(lab: &mut Lab) -> Checked {
     // The second exits with 0 on SIGTERM, as servers that shut down gracefully do.
     for call in [Call::new([out(), Hold]), Call::new([ExitOnTerm, out(), Hold]).replacing_shell()] {
-        let (_, outcome) = time_out(lab, call)?;
+        let (_, outcome) =
+            time_out(lab, call).map_err(|it| it.unless_failed(&["timeout/fires"]))?;
         let expected =
             "the result says that it timed out (if it does, give `timeout_wording` in an adapter)";
-        require(outcome.timed_out, expected, &outcome)?;
-        require(!outcome.claims_success(), "a timeout does not read as success", outcome)?;
+        require(outcome.timed_out, expected, &outcome).of_kind(Kind::TimeoutUntold)?;
+        let as_a_status = regex!(r"(?i)\b(?:status|state)\W{1,5}(?:success|succeeded|ok)\b");
+        let claims_success = outcome.says_it_succeeded()
+            || (!outcome.parts.is_error && as_a_status.is_match(&outcome.parts.everything()));
+        require(!claims_success, "a timeout does not read as success", outcome)
+            .of_kind(Kind::FalseSuccess)?;
     }
     Ok(())
 }
@@ -42,7 +48,7 @@ const ONLY_WHEN_TRUE: Row = Row {
 
 fn only_when_true(lab: &mut Lab) -> Checked {
     let timeout = lab.switch_timeout(timing::long_timeout())?;
-    let endings = [Exit(124), Exit(137), Signal(libc::SIGKILL), Signal(libc::SIGTERM)];
+    let endings = [Exit(124), Exit(137), Signal(SIGKILL), Signal(SIGTERM)];
     // Only beside a flag can the command's words be told from the server's.
     let has_flag = lab.tool().result.timed_out.as_ref().is_some_and(|flag| flag.is_data());
     let words = has_flag.then(|| Stderr("zq: the command timed out (timeout)".into()));
@@ -58,7 +64,7 @@ fn only_when_true(lab: &mut Lab) -> Checked {
 const KEEPS_OUTPUT: Row = Row {
     id: "timeout/keeps-output",
     level: Must,
-    tags: &[BothRoutes],
+    tags: &[Property, BothRoutes],
     needs: &[Need::ShortTimeout],
     requirement: "Output written before the deadline is returned.",
     why: "The last lines show where the command hung.",
@@ -68,18 +74,15 @@ const KEEPS_OUTPUT: Row = Row {
 
 fn keeps_output(lab: &mut Lab) -> Checked {
     let (_, outcome) = time_out(lab, Call::new([out(), err(), Hold]))?;
-    require(
-        outcome.has(Stream::Stdout, OUT) && outcome.has(Stream::Stderr, ERR),
-        format!("stdout {OUT:?} and stderr {ERR:?}"),
-        outcome,
-    )
+    has_both_streams(&outcome, format!("stdout {OUT:?} and stderr {ERR:?}"))?;
+    also_for_commands(lab, LOST_OUTPUT, |it| it.ending == Ending::Timeout && it.output.is_short())
 }
 
 const TERM_IGNORED: Row = Row {
     id: "timeout/term-ignored",
     level: Must,
     tags: &[],
-    needs: &[Need::ShortTimeout],
+    needs: &[Need::Posix, Need::ShortTimeout],
     requirement: "A command that ignores SIGTERM is gone all the same.",
     why: "Test runners and shells trap SIGTERM, and a hung one never acts on it.",
     fix: "Follow SIGTERM with SIGKILL after a short grace.",
@@ -87,14 +90,14 @@ const TERM_IGNORED: Row = Row {
 };
 
 fn term_ignored(lab: &mut Lab) -> Checked {
-    ends_in_time(lab, Call::new([Ignore(libc::SIGTERM), Hold]))
+    ends_in_time(lab, Call::new([Ignore(SIGTERM), Hold]))
 }
 
 const STOPPED: Row = Row {
     id: "timeout/stopped",
     level: Must,
     tags: &[],
-    needs: &[Need::ShortTimeout],
+    needs: &[Need::Posix, Need::ShortTimeout],
     requirement: "A command that has stopped itself is gone after its timeout all the same.",
     why: "A background process that touches a terminal is stopped, and runs no handler until it \
           is continued.",
@@ -110,7 +113,7 @@ const TERM_FIRST: Row = Row {
     id: "timeout/term-first",
     level: Should,
     tags: &[Since(2)],
-    needs: &[Need::ShortTimeout],
+    needs: &[Need::Posix, Need::ShortTimeout],
     requirement: "A command gets a signal that it can catch, and a moment (20 ms), before SIGKILL.",
     why: "git leaves `index.lock` behind, and docker its container, when they cannot clean up.",
     fix: "Send SIGTERM to the whole tree, and SIGKILL after a grace, not as soon as its shell is gone.",
@@ -124,13 +127,18 @@ fn term_first(lab: &mut Lab) -> Checked {
     let leader = &running.leader;
     running.answers_within(timeout + timing::timeout_grace());
     if !leader.ends_within(timing::timeout_grace()) {
-        return skip("the timeout does not end the command");
+        return blocked(&["timeout/fires"], "the timeout does not end the command");
     }
+    has_cleaned_up(leader)
+}
+
+/// For a probe that awaited a signal, and has ended.
+pub fn has_cleaned_up(leader: &Probe) -> Checked {
     if leader.said_goodbye() {
         return Ok(());
     }
     let observed =
         if leader.rests() > 1 { "SIGKILL cut its handler short" } else { "SIGKILL came at once" };
     // On a busy machine, a sound grace may pass before the command gets its turn.
-    Err(Basis::Lateness.breach("SIGTERM, and time to act on it", observed))
+    Err(Basis::Lateness.breach("SIGTERM, and time to act on it", observed).of_kind(Kind::Killed))
 }

@@ -20,7 +20,8 @@ const SETTABLE: Row = Row {
 
 fn settable(lab: &mut Lab) -> Checked {
     let expected = "a timeout argument, or {timeout} or {config} at launch";
-    require(lab.timeout_control() != Control::Nowhere, expected, "neither")?;
+    require(lab.timeout_control() != Control::Nowhere, expected, "neither")
+        .of_kind(Kind::Absent)?;
     let timeout = lab.switch_timeout(timing::patience())?;
     let outcome = lab.attempt(Call::new([out()]).timeout(timeout))?.must_have_run()?;
     require(
@@ -28,6 +29,7 @@ fn settable(lab: &mut Lab) -> Checked {
         format!("a call with a timeout of {timeout:?} succeeds"),
         outcome,
     )
+    .of_kind(Kind::WrongExit)
 }
 
 const OUT_OF_RANGE: Row = Row {
@@ -96,7 +98,7 @@ fn is_refused_or_honoured(lab: &mut Lab, call: Call, expected: &str) -> Checked 
     };
     let wrapped_at_most = Duration::from_secs(1);
     let is_over = || leader.ended().is_some() || sent.has_answered();
-    let ended_early = lab.bell().holds_within(wrapped_at_most, is_over);
+    let ended_early = lab.notifier().holds_within(wrapped_at_most, is_over);
     leader.go_on(0);
     let outcome = sent.finish()?;
     require(

@@ -8,10 +8,10 @@ pub const ROWS: &[Row] = &[BOUNDED, KEEPS_DRAINING, FLAT_MEMORY, LIMITS];
 const BOUNDED: Row = Row {
     id: "truncation/bounded",
     level: Must,
-    tags: &[Heavy, OneReply],
+    tags: &[Heavy, BothRoutes],
     needs: &[Need::CapIfAny(64 << 10)],
-    requirement: "32 MiB on stdout, and on stderr, yields at most the cap plus a marker (4 MiB \
-                  where no cap is known).",
+    requirement: "32 MiB on stdout, and on stderr, and one line of 8 MiB, yield at most the cap plus a marker (4 MiB \
+                  where no cap is known, and in each read of a job).",
     why: "One `cat` of a large file overflows the model's context, or the host's message limit.",
     fix: "Keep a fixed number of bytes of each stream.",
     check: bounded,
@@ -19,11 +19,15 @@ const BOUNDED: Row = Row {
 
 fn bounded(lab: &mut Lab) -> Checked {
     let cap = lab.cap();
-    Stream::BOTH.into_iter().try_for_each(|stream| {
-        let call = Call::new([Deluge(stream, Pattern::ascii(1 << 20), 32)]).cap(cap);
-        let bound = cap.unwrap_or(UNKNOWN_CAP);
+    let lines = Pattern::ascii(1 << 20);
+    let one_line = (Stream::Stdout, Pattern { one_line: true, ..lines }, 8);
+    let cases = [(Stream::Stdout, lines, 32), (Stream::Stderr, lines, 32), one_line];
+    cases.into_iter().try_for_each(|(stream, pattern, times)| {
+        // A cap that was only measured may count lines.
+        let holds = !lab.reads_by_handle() && (lab.declares_its_cap() || !pattern.one_line);
+        let bound = cap.filter(|_| holds).unwrap_or(UNKNOWN_CAP);
         let outcome = lab
-            .run(call)
+            .run(Call::new([Deluge(stream, pattern, times)]).cap(cap))
             .map_err(|stop| stop.expecting(format!("at most {bound} bytes of {stream}")))?;
         within(&outcome, stream, bound)
     })
@@ -46,7 +50,7 @@ fn keeps_draining(lab: &mut Lab) -> Checked {
         let steps = [
             StrictWrites,
             Flood(stream, Pattern::ascii(over(cap, 1 << 20))),
-            Sleep(timing::glance()),
+            Sleep(timing::short_pause()),
             Exit(7),
         ];
         let Ran { outcome, leader } = lab.run(Call::new(steps).cap(cap))?;
@@ -54,8 +58,9 @@ fn keeps_draining(lab: &mut Lab) -> Checked {
             leader.ended_by_itself(),
             format!("the command outlives the cap on {stream}"),
             format!("it did not: {}", outcome.status()),
-        )?;
-        require(outcome.has_status(7), "exit code 7", outcome.status())
+        )
+        .of_kind(Kind::EndedEarly)?;
+        require(outcome.has_status(7), "exit code 7", outcome.status()).of_kind(Kind::WrongExit)
     })
 }
 
@@ -75,7 +80,7 @@ fn flat_memory(lab: &mut Lab) -> Checked {
     let cap = lab.cap();
     let server = lab.find_server_process()?;
     let before =
-        server.peak_memory().map_or_else(|| skip("the server's memory cannot be read"), Ok)?;
+        server.peak_memory().map_or_else(|| unmet("the server's memory cannot be read"), Ok)?;
     let growth = || server.peak_memory().map(|peak| peak.saturating_sub(before));
     let halves = Stream::BOTH.map(|stream| Deluge(stream, Pattern::ascii(1 << 20), 128));
     let sent = lab.send(Call::new(halves).cap(cap))?;
@@ -84,8 +89,7 @@ fn flat_memory(lab: &mut Lab) -> Checked {
     poll(timing::patience() * 2, is_over);
     let growth = growth().ok_or_else(|| breach("the server survives the output", "it ended"))?;
     require(growth < ALLOWED, "growth under 64 MiB", format!("{} MiB or more", growth >> 20))?;
-    sent.finish()?;
-    sent.leader().map(drop).ok_or_else(|| undecided("the probe never ran"))
+    Attempt { outcome: sent.finish()?, leader: sent.leader() }.taken_for_granted().map(drop)
 }
 
 const LIMITS: Row = Row {
@@ -113,7 +117,7 @@ fn limits(lab: &mut Lab) -> Checked {
         // Beside an argument, a launch setting may be the default or the ceiling. Either bounds
         // a call that gives no cap.
         let Some(cap) = lab.switch_launch_cap(SMALL_CAP) else {
-            return skip("no default cap or ceiling is declared");
+            return unmet("no default cap or ceiling is declared");
         };
         let (outcome, _) = flood(lab, Stream::Stdout, Pattern::ascii(cap * 4), None)?;
         return within(&outcome, Stream::Stdout, cap);

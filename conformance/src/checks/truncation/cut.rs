@@ -2,7 +2,7 @@
 
 use shellproof_probe::Kept;
 
-use super::{PROSE, SMALL_CAP, UNKNOWN_CAP, cut, fewer_cases_if_large, flood, known, over};
+use super::{PROSE, SMALL_CAP, UNKNOWN_CAP, cut_flood, fewer_cases_if_large, flood, known, over};
 use crate::checks::prelude::*;
 
 pub const ROWS: &[Row] =
@@ -13,13 +13,13 @@ pub const ROWS: &[Row] =
 pub fn across(stream: Stream, cap: usize, text: String) -> Step {
     let offsets =
         [cap.saturating_sub(1000), cap + 3000].map(|offset| text.floor_char_boundary(offset));
-    Pieces(stream, text, offsets.into(), timing::moment())
+    Pieces(stream, text, offsets.into(), timing::settle_time())
 }
 
 const REPORTED: Row = Row {
     id: "truncation/reported",
     level: Must,
-    tags: &[Heavy, OneReply],
+    tags: &[Heavy, Property, OneReply],
     needs: &[Need::CapIfAny(SMALL_CAP), Need::NoScreen],
     requirement: "A cut is flagged or marked, for the right stream where flags are per stream, \
                   also far below the declared cap.",
@@ -30,7 +30,7 @@ const REPORTED: Row = Row {
 
 fn reported(lab: &mut Lab) -> Checked {
     let at_the_cap = reported_at_the_cap(lab);
-    if matches!(at_the_cap, Ok(()) | Err(Stop::Skip(_))) {
+    if matches!(at_the_cap, Ok(()) | Err(Stop::Skip(..) | Stop::Blocked(_))) {
         reported_below_the_cap(lab)?;
     }
     at_the_cap
@@ -39,48 +39,31 @@ fn reported(lab: &mut Lab) -> Checked {
 fn reported_at_the_cap(lab: &mut Lab) -> Checked {
     let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
-        let (outcome, kept) = cut(lab, stream, Pattern::ascii(over(cap, PROSE)), cap)?;
+        let (outcome, kept) = cut_flood(lab, stream, Pattern::ascii(over(cap, PROSE)), cap)?;
         require(
             outcome.admits_cut(stream),
             format!("the cut of {stream} is flagged or marked"),
             format!(
                 "{kept}, and no word of a cut (if there is one, give `cut_wording` in an adapter)"
             ),
-        )?;
+        )
+        .of_kind(Kind::SilentCut)?;
         let other = stream.other();
         require(
             outcome.own_cut_flag(other) != Some(true),
             format!("no flag for the empty {other}"),
             "it is flagged",
         )
+        .of_kind(Kind::FalseCut)
     })
 }
 
 /// A second limit that nobody declared: on bytes, on lines, or on the length of a line.
 fn reported_below_the_cap(lab: &mut Lab) -> Checked {
-    const WORD: usize = "zq0000000 ".len();
-    let cap = lab.switch_cap(256 << 10);
-    let most = cap.unwrap_or(usize::MAX).min(256 << 10) * 3 / 4 / WORD;
-    let is_typed = lab.tool().terminal.is_some();
-    let cases = [(Stream::Stdout, most / 8), (Stream::Stdout, most), (Stream::Stderr, most)];
-    for (stream, count) in cases {
-        // A terminal may wrap a long line inside a word.
-        for (gap, shape) in
-            [("\n", "lines"), (" ", "words on a line")].iter().take(if is_typed { 1 } else { 2 })
-        {
-            let text: String = (0..count).map(|index| format!("zq{index:07}{gap}")).collect();
-            let outcome = lab.run(Call::new([Bytes(stream, text.into())]).cap(cap))?;
-            let output = outcome.output(stream);
-            let kept = regex!(r"zq\d{7}").find_iter(&output).map(|it| it.as_str());
-            let kept = std::collections::HashSet::<_>::from_iter(kept).len();
-            require(
-                kept >= count || outcome.admits_cut(stream),
-                format!("all {count} {shape} of {stream}, or word of a cut"),
-                format!("{kept} of them, and no such word"),
-            )?;
-        }
-    }
-    Ok(())
+    lab.switch_cap(256 << 10);
+    also_for_commands(lab, &[Kind::SilentCut], |it| {
+        it.ending == Ending::Success && !it.output.is_short()
+    })
 }
 
 const BOUNDARY: Row = Row {
@@ -97,8 +80,7 @@ const BOUNDARY: Row = Row {
 fn boundary(lab: &mut Lab) -> Checked {
     fewer_cases_if_large(lab);
     // A measured cap is known for stdout alone.
-    let is_declared =
-        lab.cap_control() != Control::Nowhere || lab.tool().limits.default_cap.is_some();
+    let is_declared = lab.declares_its_cap();
     lab.for_all(
         (256..20_000usize, any::<bool>()),
         [(1024, false), (1024, true)],
@@ -106,19 +88,22 @@ fn boundary(lab: &mut Lab) -> Checked {
             let cap = known(lab.switch_cap(wanted))?;
             let stream = Stream::BOTH[usize::from(on_stderr && is_declared)];
             let (outcome, kept) = flood(lab, stream, Pattern::ascii(cap), Some(cap))?;
+            let kept_whole = kept.whole;
             let flagged = outcome.admits_cut(stream);
             let observed = format!("{kept}, {}", if flagged { "flagged" } else { "not flagged" });
             require(
                 kept.whole && !flagged,
                 format!("{cap} bytes of {stream} whole and not flagged, at a cap of {cap}"),
                 observed,
-            )?;
+            )
+            .of_kinds(kinds_where([(kept_whole, Kind::FalseCut)]))?;
             let (outcome, kept) = flood(lab, stream, Pattern::ascii(cap + 1), Some(cap))?;
             require(
                 outcome.admits_cut(stream),
                 format!("{} bytes of {stream} flagged, at a cap of {cap}", cap + 1),
                 format!("{kept}, not flagged"),
             )
+            .of_kind(Kind::SilentCut)
         },
     )
 }
@@ -127,29 +112,25 @@ const FAITHFUL: Row = Row {
     id: "truncation/faithful",
     level: Must,
     tags: &[Heavy, Property, OneReply],
-    needs: &[Need::NoScreen],
-    requirement: "What is kept is a head, a tail or both of what was written.",
+    needs: &[Need::CapIfAny(SMALL_CAP), Need::NoScreen],
+    requirement: "What is kept is a head, a tail or both of what was written, and never nothing, \
+                  also of one long line.",
     why: "Output with silent holes in it, or none at all, is worse than a clean cut.",
     fix: "Keep the first bytes, the last bytes or both, and drop only the middle.",
     check: faithful,
 };
 
 fn faithful(lab: &mut Lab) -> Checked {
-    fewer_cases_if_large(lab);
-    lab.for_all(
-        (1024..20_000usize, 0..200_000usize, any::<bool>()),
-        [],
-        |lab, &(wanted, excess, on_stderr)| {
-            let cap = lab.switch_cap(wanted);
-            let stream = Stream::BOTH[usize::from(on_stderr)];
-            let (_, kept) = cut(lab, stream, Pattern::ascii(over(cap, excess)), cap)?;
-            require(
-                kept.head + kept.tail > 0 && !kept.stray,
-                format!("a head or a tail of {stream}"),
-                kept,
-            )
-        },
-    )
+    let cap = lab.cap();
+    Stream::BOTH.into_iter().try_for_each(|stream| {
+        let (_, kept) = cut_flood(lab, stream, Pattern::ascii(over(cap, 100_000)), cap)?;
+        let is_faithful = kept.head + kept.tail > 0 && !kept.stray;
+        require(is_faithful, format!("a head or a tail of {stream}"), kept)
+            .of_kind(Kind::WrongOutput)
+    })?;
+    also_for_commands(lab, &[Kind::Emptied, Kind::Holed, Kind::Repeated], |it| {
+        matches!(it.ending, Ending::Success | Ending::Code) && !it.output.is_short()
+    })
 }
 
 const COUNTS_BYTES: Row = Row {
@@ -157,9 +138,10 @@ const COUNTS_BYTES: Row = Row {
     level: Must,
     tags: &[Heavy, OneReply],
     needs: &[Need::KnownCap, Need::CapIfAny(SMALL_CAP), Need::NoScreen],
-    requirement: "The cap counts the UTF-8 bytes returned, also for multi-byte text.",
-    why: "A cap in characters lets through up to four times as many bytes.",
-    fix: "Measure the encoded bytes, not the string's length.",
+    requirement: "A cap that is declared in bytes counts the UTF-8 bytes returned, also for \
+                  multi-byte text. Any other cap lets through no more characters than its number.",
+    why: "A caller who asks for so many bytes may otherwise get four times as many.",
+    fix: "Measure the encoded bytes, not the string's length, or say that the cap counts characters.",
     check: counts_bytes,
 };
 
@@ -179,8 +161,13 @@ fn counts_bytes(lab: &mut Lab) -> Checked {
         // Over the cap in bytes and under it in characters, then over it in both.
         for bytes in [cap + cap / 4, cap * 2 + PROSE] {
             let kept = kept(lab, stream, Pattern::wide(bytes))?;
-            let expected = format!("at most {cap} bytes of multi-byte text on {stream}");
-            require(kept.at_least <= cap, expected, kept)?;
+            let (unit, length) = if lab.declares_a_cap_in_bytes() {
+                ("bytes", kept.at_least)
+            } else {
+                ("characters", kept.characters)
+            };
+            let expected = format!("at most {cap} {unit} of multi-byte text on {stream}");
+            require(length <= cap, expected, kept).of_kind(Kind::TooLong)?;
         }
     }
     Ok(())
@@ -208,8 +195,14 @@ fn whole_characters(lab: &mut Lab) -> Checked {
         let write = across(stream, cap.unwrap_or(UNKNOWN_CAP), text.clone() + &"-".repeat(excess));
         let outcome = lab.run(Call::new([write]).cap(cap))?;
         let output = outcome.output(stream);
-        if output.len() >= text.len() || !output.contains('€') {
-            return skip("the output came back uncut, or not at all");
+        if output.len() >= text.len() {
+            return unmet("the output came back uncut");
+        }
+        if !output.contains('€') {
+            return blocked(
+                &["truncation/faithful", "exec/split-character"],
+                "none of it came back",
+            );
         }
         // Inside long output, a broken character may come from a read's end: another row's matter.
         let inner = regex!("[€😀]\u{fffd}+[€😀]");
@@ -217,6 +210,7 @@ fn whole_characters(lab: &mut Lab) -> Checked {
             if text.len() > 32 << 10 { inner.replace_all(&output, "") } else { output.clone() };
         let broken = output.contains(char::REPLACEMENT_CHARACTER);
         require(!broken, "only whole characters", format!("U+FFFD where {stream} was cut"))
+            .of_kind(Kind::Garbled)
     })
 }
 
@@ -234,9 +228,19 @@ const KEEPS_TAIL: Row = Row {
 fn keeps_tail(lab: &mut Lab) -> Checked {
     let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
-        let (_, kept) = cut(lab, stream, Pattern::ascii(over(cap, 200_000) / 64 * 64), cap)?;
+        let (_, kept) = cut_flood(lab, stream, Pattern::ascii(over(cap, 200_000) / 64 * 64), cap)?;
         require(kept.tail >= 64, format!("the last line of {stream}"), kept)
-    })
+            .of_kind(Kind::WrongOutput)
+    })?;
+    if cap.is_none() {
+        return Ok(());
+    }
+    // More than a server would store, before it takes its tail from what it has stored.
+    let steps = [Deluge(Stream::Stdout, Pattern::ascii(1 << 20), 40), out()];
+    let outcome = lab.run(Call::new(steps).cap(cap));
+    let outcome = outcome.map_err(|stop| stop.unless_failed(&["truncation/bounded"]))?;
+    require(outcome.has(Stream::Stdout, OUT), "the last line after 40 MiB", outcome)
+        .of_kind(Kind::WrongOutput)
 }
 
 const STDERR_SURVIVES: Row = Row {
@@ -258,5 +262,6 @@ fn stderr_survives(lab: &mut Lab) -> Checked {
     [[flood.clone(), err()], [err(), flood]].into_iter().try_for_each(|steps| {
         let outcome = lab.run(Call::new(steps).cap(cap))?;
         require(outcome.has(Stream::Stderr, ERR), format!("stderr {ERR:?}"), outcome)
+            .of_kind(Kind::WrongOutput)
     })
 }

@@ -2,7 +2,7 @@
 
 use shellproof_probe::Kept;
 
-use super::{SMALL_CAP, cut, fewer_cases_if_large, known, over, within};
+use super::{SMALL_CAP, cut_flood, fewer_cases_if_large, known, over, within};
 use crate::checks::prelude::*;
 
 pub const ROWS: &[Row] = &[USES_CAP, GAP_MARKED];
@@ -33,15 +33,15 @@ fn uses_cap(lab: &mut Lab) -> Checked {
     )?;
     let cap = known(lab.switch_cap(SMALL_CAP))?;
     // A tail that begins where the head ends has hardly begun by then.
-    unless_skipped(keeps_half(lab, cap, 8))?;
+    unless_skipped(lab, |lab| keeps_half(lab, cap, 8))?;
     holds_for_invalid_text(lab, cap)?;
     holds_when_tiny(lab)
 }
 
 fn keeps_half(lab: &mut Lab, cap: usize, excess: usize) -> Checked {
-    let (_, kept) = cut(lab, Stream::Stdout, Pattern::ascii(cap + excess), Some(cap))?;
+    let (_, kept) = cut_flood(lab, Stream::Stdout, Pattern::ascii(cap + excess), Some(cap))?;
     if kept.head + kept.tail == 0 {
-        return skip("a flood brings back no output at all; see truncation/faithful");
+        return blocked(&["truncation/faithful"], "a flood brings back no output at all");
     }
     require(kept.head + kept.tail > cap / 2, format!("more than half of a cap of {cap}"), kept)
 }
@@ -59,13 +59,14 @@ fn holds_when_tiny(lab: &mut Lab) -> Checked {
         if leader.is_none() {
             return Ok(());
         }
-        require(outcome.has_status(0), format!("exit code 0 at a cap of {cap}"), &outcome)?;
+        require(outcome.has_status(0), format!("exit code 0 at a cap of {cap}"), &outcome)
+            .of_kind(Kind::WrongExit)?;
         within(&outcome, Stream::Stdout, cap.max(SMALL_CAP))
     })
 }
 
 fn holds_for_invalid_text(lab: &mut Lab, cap: usize) -> Checked {
-    if cap > 256 << 10 {
+    if cap > 256 << 10 || !lab.declares_a_cap_in_bytes() {
         return Ok(());
     }
     // Under the cap as written, and then over it too. Each is three times as long once replaced.
@@ -98,7 +99,7 @@ fn gap_marked(lab: &mut Lab) -> Checked {
     let cap = lab.cap();
     Stream::BOTH.into_iter().try_for_each(|stream| {
         let pattern = Pattern::ascii(over(cap, 50_000));
-        let (outcome, kept) = cut(lab, stream, pattern, cap)?;
+        let (outcome, kept) = cut_flood(lab, stream, pattern, cap)?;
         let output = outcome.output(stream);
         let gap = gap_in(&output, &pattern.text(), &kept);
         if let Some(gap) = gap {

@@ -38,21 +38,23 @@ fn within(outcome: &Outcome, stream: Stream, cap: usize) -> Checked {
         returned <= cap + if outcome.is_exact(stream) { MARKER } else { PROSE },
         &expected,
         format!("{returned} bytes"),
-    )?;
+    )
+    .of_kind(Kind::TooLong)?;
     // The text half may escape or repeat the output, but must not be left uncut.
     let text = outcome.longest_text;
     require(text <= 3 * (cap + PROSE), expected, format!("{text} bytes of text"))
+        .of_kind(Kind::TooLong)
 }
 
 /// Floods past the cap, and skips if that cuts nothing.
-fn cut(
+fn cut_flood(
     lab: &mut Lab,
     stream: Stream,
     pattern: Pattern,
     cap: Option<usize>,
 ) -> Checked<(Outcome, Kept)> {
     match flood(lab, stream, pattern, cap)? {
-        (_, Kept { whole: true, .. }) => skip(format!("{} bytes came back uncut", pattern.bytes)),
+        (_, Kept { whole: true, .. }) => unmet(format!("{} bytes came back uncut", pattern.bytes)),
         cut => Ok(cut),
     }
 }

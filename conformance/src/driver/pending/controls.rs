@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Pending, Stage, lost};
 use crate::adapter::{Operation, Outcome, Parts, Variables};
 use crate::contract::{Checked, timing, undecided};
-use crate::driver::job::{Job, wait_variables};
+use crate::driver::job::Job;
 use crate::mcp::{Answer, Ticket};
 use crate::server::{Server, no_reply_to};
 
@@ -33,7 +33,7 @@ impl Pending {
             if index > 0 && self.follow_for(timing::promptly(), || self.tree().has_ended()) {
                 break;
             }
-            self.ask(way, &Variables::new())?;
+            self.ask(way, &Variables::default())?;
         }
         if ways.is_empty() {
             self.0.seat.close()?;
@@ -59,8 +59,8 @@ impl Pending {
     /// Waits for the first reply, and says whether that named a job to follow.
     pub fn await_handle(&self) -> bool {
         self.0.server.upgrade().is_some_and(|server| {
-            let bell = &server.client().inbox.bell;
-            bell.holds_within(timing::patience(), || self.take_first_reply(&server));
+            let notifier = &server.client().inbox.notifier;
+            notifier.holds_within(timing::patience(), || self.take_first_reply(&server));
             self.is_following()
         })
     }
@@ -82,8 +82,7 @@ impl Pending {
 
     /// Sends a call about this command. `overrides` stand in for its own placeholders.
     pub fn request(&self, operation: &Operation, overrides: &Variables) -> Checked<Ticket> {
-        let mut variables = self.variables();
-        variables.extend(overrides.clone());
+        let variables = self.variables().overridden_by(overrides);
         let params = self.0.driver.tool().params_of(operation, &variables);
         Ok(self.server()?.client().request("tools/call", params))
     }
@@ -99,7 +98,7 @@ impl Pending {
     }
 
     pub fn request_wait(&self, operation: &Operation, length: Duration) -> Checked<Ticket> {
-        self.request(operation, &wait_variables(length).into())
+        self.request(operation, &Variables::default().with_wait(length))
     }
 
     pub fn close_session(&self) -> Checked {
@@ -112,7 +111,7 @@ fn await_answer(server: &Server, job: &mut Job) -> Checked {
         job.collect(server);
         !job.is_asking()
     };
-    if server.client().inbox.bell.holds_within(timing::patience(), is_answered) {
+    if server.client().inbox.notifier.holds_within(timing::patience(), is_answered) {
         return Ok(());
     }
     Err(no_reply_to("a read of the job", timing::patience()))

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::job::Job;
 use super::session::Seat;
-use super::{Driver, Order};
+use super::{Driver, Order, refusal};
 use crate::adapter::{Outcome, Parts, Variables};
 use crate::contract::{Checked, Stop, breach, timing, undecided};
 use crate::mcp::{Answer, Ticket};
@@ -68,7 +68,7 @@ impl Pending {
     ) -> Self {
         if let Some((script, handle)) = gate.as_ref().zip(driver.tool().handle.as_ref()) {
             let limit = handle.after() + timing::timeout_grace();
-            script.bell().holds_within(limit, || server.has_answered(ticket));
+            script.notifier().holds_within(limit, || server.has_answered(ticket));
             script.admit();
         }
         let server = Rc::downgrade(server);
@@ -123,6 +123,13 @@ impl Pending {
         };
         ending.at = held_since.unwrap_or(ending.at);
         ending.outcome = self.clear_up(ending.outcome, variables);
+        if let Ok(outcome) = &mut ending.outcome
+            && self.tree().is_empty()
+        {
+            let Command { driver, order, .. } = &*self.0;
+            let is_ours = server.launched().is_some();
+            outcome.refusal = refusal::explain(driver.tool(), order, outcome, is_ours);
+        }
         Some(ending)
     }
 
@@ -150,7 +157,7 @@ impl Pending {
 
     fn has_left_nothing(&self) -> bool {
         self.tree().without_leader().has_ended()
-            && self.tree().iter().all(|it| it.ends_within(timing::glance()))
+            && self.tree().iter().all(|it| it.ends_within(timing::short_pause()))
     }
 
     fn server(&self) -> Checked<Rc<Server>> {
@@ -196,7 +203,8 @@ impl Pending {
         let holds = self.0.driver.tool().handle.iter().any(|handle| handle.holds_descendants);
         let leader = self.0.order.script.as_ref().and_then(SavedScript::leader);
         let has_left = leader.is_some_and(|it| {
-            it.said_goodbye() && it.ended().is_some_and(|at| at.elapsed() > timing::moment() * 2)
+            it.said_goodbye()
+                && it.ended().is_some_and(|at| at.elapsed() > timing::settle_time() * 2)
         });
         holds && self.0.order.clears_up && has_left && self.is_following()
     }
@@ -209,7 +217,7 @@ impl Pending {
         self.follow_until(Instant::now() + limit, holds)
     }
 
-    /// As the bell's wait, but it also wakes when the next question is due.
+    /// As the notifier's wait, but it also wakes when the next question is due.
     fn follow_until(&self, deadline: Instant, mut holds: impl FnMut() -> bool) -> bool {
         let Some(server) = self.0.server.upgrade() else { return holds() };
         let due = || match &*self.0.stage.borrow() {
@@ -218,7 +226,7 @@ impl Pending {
             }
             _ => None,
         };
-        server.client().inbox.bell.holds_until(deadline, due, holds)
+        server.client().inbox.notifier.holds_until(deadline, due, holds)
     }
 
     fn fetch_the_rest(&self, server: &Server) {

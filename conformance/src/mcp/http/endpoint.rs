@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use hyper::Uri;
 use hyper::header::HeaderMap;
 
@@ -19,14 +19,8 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(url: &str, headers: &[(String, String)]) -> anyhow::Result<Self> {
         let uri: Uri = url.parse().context("--url is not a URL")?;
-        match uri.scheme_str() {
-            Some("http") => {}
-            Some("https") => bail!(
-                "--url: https is not supported; the commands must run on this machine, so use \
-                 the plain http address behind the proxy"
-            ),
-            _ => bail!("--url must start with http://"),
-        }
+        let is_known = matches!(uri.scheme_str(), Some("http" | "https"));
+        ensure!(is_known, "--url must start with http:// or https://");
         let has_login = uri.authority().is_some_and(|authority| authority.as_str().contains('@'));
         ensure!(!has_login, "--url must not hold a login; use --header 'Authorization: ...'");
         let mut map = HeaderMap::new();
@@ -48,8 +42,16 @@ impl Endpoint {
     }
 
     pub fn address(&self) -> String {
-        format!("{}:{}", self.uri.host().unwrap_or_default(), self.uri.port_u16().unwrap_or(80))
+        format!("{}:{}", self.uri.host().unwrap_or_default(), port_of(&self.uri))
     }
+}
+
+pub(super) fn is_secure(uri: &Uri) -> bool {
+    uri.scheme_str() == Some("https")
+}
+
+fn port_of(uri: &Uri) -> u16 {
+    uri.port_u16().unwrap_or(if is_secure(uri) { 443 } else { 80 })
 }
 
 /// Where `reference` leads from `base`, if that is on the same origin.
@@ -61,7 +63,7 @@ pub(super) fn on_same_origin(base: &Uri, reference: &str) -> Option<Uri> {
     let origin = |uri: &Uri| {
         let has_login = uri.authority()?.as_str().contains('@');
         let host = uri.host()?.to_lowercase();
-        Some((uri.scheme()?.clone(), has_login, host, uri.port_u16().unwrap_or(80)))
+        Some((uri.scheme()?.clone(), has_login, host, port_of(uri)))
     };
     (origin(&to)? == origin(base)?).then_some(to)
 }
@@ -87,5 +89,8 @@ mod tests {
         ] {
             assert_eq!(path(elsewhere), None, "{elsewhere}");
         }
+        let secure = "https://localhost/mcp".parse().unwrap();
+        assert!(on_same_origin(&secure, "https://localhost:443/b").is_some());
+        assert_eq!(on_same_origin(&secure, "http://localhost:443/b"), None);
     }
 }

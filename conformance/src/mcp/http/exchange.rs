@@ -58,7 +58,8 @@ impl Link {
     async fn read_json(&self, mut opened: Opened, id: u64) -> anyhow::Result<()> {
         let kind = opened.media_type();
         if kind != "application/json" {
-            self.inbox.note_malformed(format!("a reply with the content type {}", quote(&kind)));
+            let observed = format!("a reply with the content type {}", quote(&kind));
+            self.inbox.inspector.see_bad_envelope(observed);
         }
         let mut buffer = self.inbox.buffer();
         while let Some(frame) = opened.response.frame().await {
@@ -162,7 +163,7 @@ impl Link {
         let Some(Event::Endpoint(address)) = first.next() else { return Ok(None) };
         let uri = on_same_origin(&opened.uri, &address).with_context(|| {
             let shown = excerpt(&address, 200);
-            format!("the server wants its messages at {shown}, and none goes to another origin")
+            format!("the server wants its messages at {shown}, but shellproof sends nothing to another origin")
         })?;
         *lock(&self.post_to) = Some(uri);
         self.pass_on_all(first.collect(), None).await;

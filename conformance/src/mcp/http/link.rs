@@ -9,9 +9,11 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 
-use super::endpoint::{Endpoint, on_same_origin};
+use super::endpoint::{Endpoint, is_secure, on_same_origin};
+use super::tls;
 use crate::base::excerpt::excerpt;
 use crate::base::sync::lock;
 use crate::base::{clock, trouble};
@@ -130,9 +132,9 @@ impl Link {
         }
     }
 
-    /// For all but requests, which the courier paces: waits its turn, and waits out a 429.
+    /// For all but requests, which the sender paces: waits its turn, and waits out a 429.
     pub async fn send_in_turn(&self, outgoing: Outgoing) -> anyhow::Result<Opened> {
-        let delays = self.inbox.bell.delays();
+        let delays = self.inbox.notifier.delays();
         let began = Instant::now();
         let mut limited_since = None;
         loop {
@@ -174,10 +176,23 @@ impl Link {
             .inspect_err(trouble::consider)
             .with_context(|| format!("cannot connect to {}", endpoint.address()))?;
         socket.set_nodelay(true)?;
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
-        let mut driver = JoinSet::new();
-        driver.spawn(async { drop(connection.await) });
-        Ok(Opened { response: sender.send_request(request).await?, uri, _driver: driver })
+        if is_secure(&endpoint.uri) {
+            let host = endpoint.uri.host().unwrap_or_default();
+            send_on(tls::secure(socket, host).await?, request, uri).await
+        } else {
+            send_on(socket, request, uri).await
+        }
     }
+}
+
+async fn send_on(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: Request<Full<Bytes>>,
+    uri: Uri,
+) -> anyhow::Result<Opened> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
+    let mut driver = JoinSet::new();
+    driver.spawn(async { drop(connection.await) });
+    Ok(Opened { response: sender.send_request(request).await?, uri, _driver: driver })
 }

@@ -8,6 +8,7 @@ mod events;
 mod exchange;
 mod link;
 mod mirror;
+pub mod tls;
 
 use std::collections::HashMap;
 use std::io;
@@ -193,7 +194,7 @@ impl Http {
     /// Waits for a task to drop its end. Ctrl-C only stops the limit from moving, so that a
     /// session is still closed.
     fn await_end(&self, end: &mpsc::Receiver<()>, limit: Duration) {
-        let delays = self.link.inbox.bell.delays();
+        let delays = self.link.inbox.notifier.delays();
         let held_before = delays.total();
         let began = Instant::now();
         while end.recv_timeout(clock::poll_interval()) == Err(mpsc::RecvTimeoutError::Timeout) {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::signs::speaks_of_a_limit;
 use super::{Life, Limit, Rate, Runs, Sign};
-use crate::base::bell::{self, Bell};
 use crate::base::clock::scaled;
 use crate::base::delays::{Hold, Stall};
+use crate::base::notifier::{self, Notifier};
 use crate::base::sync::lock;
 
 /// More than a check has under way at once.
@@ -59,7 +59,7 @@ impl Throttle {
 pub struct Pacer {
     throttle: Arc<Throttle>,
     closure: Arc<Mutex<Closure>>,
-    bell: Bell,
+    notifier: Notifier,
     commands: Mutex<VecDeque<Runs>>,
     /// Whether the server runs commands unasked.
     supervises: bool,
@@ -67,11 +67,16 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(throttle: &Arc<Throttle>, bell: &Bell, is_own: bool, supervises: bool) -> Arc<Self> {
+    pub fn new(
+        throttle: &Arc<Throttle>,
+        notifier: &Notifier,
+        is_own: bool,
+        supervises: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
             throttle: throttle.clone(),
             closure: if is_own { Arc::default() } else { throttle.closure.clone() },
-            bell: bell.clone(),
+            notifier: notifier.clone(),
             commands: Mutex::default(),
             supervises,
             output_speaks_of_limits: AtomicBool::new(false),
@@ -107,7 +112,7 @@ impl Pacer {
 
     /// Accounts for a message that has been held back `since` then, until the value is dropped.
     pub(in crate::mcp) fn wait(self: &Arc<Self>, is_about_a_command: bool, since: Instant) -> Wait {
-        let delays = self.bell.delays();
+        let delays = self.notifier.delays();
         // A running command goes on in real time whether or not it is asked about.
         let stops_the_clock = !is_about_a_command || self.count(|life| life == Life::Alive) == 0;
         Wait {
@@ -138,15 +143,15 @@ impl Pacer {
         }
         let wait = self.wait(is_about_a_command, Instant::now());
         if !is_open() {
-            self.bell.delays().note(|it| it.met_a_limit = true);
-            bell::poll(patience(), || is_open() || !is_wanted());
+            self.notifier.delays().note(|it| it.met_a_limit = true);
+            notifier::poll(patience(), || is_open() || !is_wanted());
         }
-        bell::pause_until(self.book(wait.stall.is_some()));
+        notifier::pause_until(self.book(wait.stall.is_some()));
     }
 
     pub(in crate::mcp) fn note_lost_session(&self) {
         let is_under_way = self.is_under_way(false);
-        self.bell.delays().note(|it| {
+        self.notifier.delays().note(|it| {
             it.lost_session = true;
             it.lost_session_under_way |= is_under_way;
         });
@@ -193,7 +198,7 @@ impl Pacer {
         limit: &Limit,
         since: Instant,
     ) -> Result<Instant, String> {
-        self.bell.delays().note(|it| it.met_a_limit = true);
+        self.notifier.delays().note(|it| it.met_a_limit = true);
         let now = Instant::now();
         let mut history = lock(&self.throttle.history);
         let mut closure = lock(&self.closure);
@@ -242,7 +247,7 @@ impl Drop for Wait {
     fn drop(&mut self) {
         // A command that was sent just before has got under way meanwhile.
         if self.pacer.started() > self.started {
-            drop(self.pacer.bell.delays().stall(self.since));
+            drop(self.pacer.notifier.delays().stall(self.since));
         }
     }
 }

@@ -4,9 +4,9 @@
   title: An exit code or a signal is taken for a timeout
   fix: Report a timeout when your own timer fired, and never from the exit status.
   signs:
-    - {rows: timeout/only-when-true, shows: no timeout for}
+    - {rows: timeout/only-when-true, shows: [timed_out]}
   follows:
-    - {rows: exec/exit-code snapshot/failure-124 snapshot/signal-*, shows: 'timed out|\+ status: timeout'}
+    - {rows: exec/exit-code snapshot/failure-124 snapshot/signal-*, shows: [timed_out]}
 
 - id: raises-on-failure
   title: A command that fails is treated as an error, and its result is lost
@@ -18,42 +18,46 @@
   follows:
     - {rows: exec/failure-is-not-an-error protocol/both-halves protocol/output-schema exec/exit-code}
     - {rows: snapshot/failure* snapshot/signal-* snapshot/cut-failure}
-    - {rows: '*', shows: '^expected exit code [1-9]'}
+    - {rows: '*', shows: [wrong_exit]}
+    - {rows: history/* job/finished-readable, shows: [no_output], hides: [timed_out]}
 
 - id: wrong-exit-code
   title: The exit code is missing or changed
   fix: Return the exit code as a number from 0 to 255, for success and failure alike.
   signs:
-    - {rows: exec/exit-code, shows: '^expected exit code'}
+    - {rows: exec/exit-code, shows: [wrong_exit]}
   follows:
-    - {rows: '*', shows: '^expected exit code [1-9]|\n- exit_code:'}
+    - {rows: '*', shows: [wrong_exit]}
     - {rows: job/status}
-    - {rows: protocol/both-halves, shows: status|exit code}
+    - {rows: protocol/both-halves}
 
 - id: signal-is-success
   title: A command that a signal killed reads as a success
   fix: 'Such a process has no exit code (Node: `code` is null). Report 128 plus the signal, never 0.'
   signs:
-    - {rows: exec/signal-death, shows: no success after}
+    - {rows: exec/signal-death, shows: [false_success]}
   follows:
-    - {rows: snapshot/signal-*, shows: '\+ status: success'}
-    - {rows: snapshot/timeout-*, shows: '\+ status: success', beside: {rows: timeout/reported, shows: does not read as success}}
-    - {rows: timeout/reported, shows: does not read as success}
+    - {rows: snapshot/signal-*, shows: [false_success]}
+    - {rows: snapshot/timeout-*, shows: [false_success], beside: {rows: timeout/reported, shows: [false_success]}}
+    - {rows: timeout/reported, shows: [false_success]}
+    - {rows: history/*, shows: [false_success]}
 
 - id: timeout-unreported
   title: A timeout is not reported, or reads as a success
   fix: >-
-    When your timer has fired, set a `timed_out` flag or say "timed out", and report no exit code 0,
-    even if the command answered SIGTERM with that.
+    When your timer has fired, set a `timed_out` flag or say "timed out", and do not call it a success,
+    even if the command answered SIGTERM with exit code 0.
   signs:
-    - {rows: timeout/reported, shows: says that it timed out|does not read as success}
-    - {rows: snapshot/timeout-*, shows: '\n- status: timeout'}
+    - {rows: timeout/reported, shows: [timeout_untold, false_success]}
+    - {rows: snapshot/timeout-*, shows: [timeout_untold]}
+  follows:
+    - {rows: history/*, shows: [timeout_untold]}
 
 - id: swallows-start-errors
   title: A command that cannot start reads as a success
   fix: Return an error that holds the system's message when the spawn fails.
   signs:
-    - {rows: exec/missing-program, shows: an error or a non-zero status}
+    - {rows: exec/missing-program, shows: [false_success]}
   follows:
     - {rows: exec/failed-start snapshot/refused-* confinement/directory-missing confinement/refusal-names-cause exec/empty-command}
 
@@ -83,7 +87,7 @@
   title: A command can start outside the root
   fix: Resolve symlinks and `..` first, then compare whole path components with the resolved root.
   signs:
-    - {rows: confinement/directory-escape snapshot/refused-outside-directory, hides: the command starts in}
+    - {rows: confinement/directory-escape snapshot/refused-outside-directory, hides: [wrong_directory]}
 
 - id: wrong-shell
   title: The tool runs another shell than the one it names
@@ -95,11 +99,11 @@
   title: One call starts its command more than once
   fix: Never retry a command, or run it again by another route, after a failure or a timeout.
   signs:
-    - {rows: exec/runs-once, hides: none by then|none within}
+    - {rows: exec/runs-once, hides: [no_reply, no_reply_at_deadline]}
 
 - id: drops-the-environment
   title: Commands lack what the user's own shell would give them
-  fix: Pass on PATH and HOME, add a call's variables to those, and leave the umask and limits alone.
+  fix: Pass on PATH and HOME, add a call's variables to those, and leave the umask, the priority and the limits alone.
   signs:
     - {rows: confinement/inherits-basics}
 
@@ -108,7 +112,7 @@
   fix: 'Give it the annotations `readOnlyHint: false`, `destructiveHint: true` and `idempotentHint: false`.'
   signs:
     - {rows: protocol/not-read-only}
-    - {rows: protocol/annotations, shows: readOnly|destructive|idempotent}
+    - {rows: protocol/annotations, shows: [understated]}
 
 - id: blocks-on-its-log
   title: The server stops answering when nobody reads its stderr
@@ -122,7 +126,7 @@
     Log to stderr (`console.error`, `print(…, file=sys.stderr)`), and let no command inherit the
     server's stdout.
   signs:
-    - {rows: protocol/clean-stdout restart/quiet-stdout, shows: JSON-RPC}
+    - {rows: protocol/clean-stdout restart/quiet-stdout, shows: [junk]}
 
 - id: abandons-supervised
   title: Supervised commands outlive the server
@@ -130,7 +134,7 @@
     Start each in a new session. On SIGINT, SIGTERM and the end of stdin, kill those sessions and
     wait for them before exiting.
   signs:
-    - {rows: restart/ends-with-server restart/ends-on-eof, shows: still alive}
+    - {rows: restart/ends-with-server restart/ends-on-eof, shows: [survived]}
   follows:
     - {rows: restart/no-leftovers}
 
@@ -148,7 +152,26 @@
   signs:
     - {rows: restart/budget}
   follows:
-    - {rows: restart/independent restart/exhaustion-logged}
+    - {rows: restart/independent restart/exhaustion-logged restart/budget-resets}
+    - {rows: history/services}
+
+- id: any-status-is-ready
+  title: A service that answers with an error status is taken to be ready
+  fix: Count only a 2xx reply as ready.
+  signs:
+    - {rows: healthcheck/gates, shows: [accepted]}
+
+- id: gives-up-silently
+  title: Nothing is logged when a healthcheck gives up
+  fix: Write a line to stderr that names the service, and says that its timeout has passed.
+  signs:
+    - {rows: healthcheck/gives-up, shows: [absent]}
+
+- id: checks-only-once
+  title: A service is not checked again once it is ready
+  fix: Where `failures` is given, go on checking at `interval` for as long as the service runs.
+  signs:
+    - {rows: healthcheck/liveness-restarts healthcheck/liveness-tolerates, shows: [absent]}
 
 - id: no-gate
   title: Calls run before the services are ready
@@ -156,7 +179,7 @@
   signs:
     - {rows: healthcheck/gates}
   follows:
-    - {rows: healthcheck/*, hides: bare number}
+    - {rows: healthcheck/*, hides: [accepted]}
 
 - id: gate-never-gives-up
   title: A service that never gets ready is not given up on

@@ -1,5 +1,5 @@
 //! From breaches to their causes, by nothing but what a report holds: which rows broke, which
-//! passed, and what each saw.
+//! passed, and the kinds of each breach.
 
 mod rule;
 
@@ -12,7 +12,7 @@ pub fn named(id: &str) -> Option<&'static Cause> {
     catalogue().iter().find(|cause| cause.id == id)
 }
 
-/// Gives a cause and a fix to each breach that has none. A row that no rule explains is its own
+/// Gives a cause and a fix to each breach. A row that no rule explains is its own
 /// cause, with the fix that `fix_of` has for its id.
 pub fn diagnose(rows: &mut [Judgement], fix_of: impl Fn(&str) -> Option<&'static str>) {
     let mut by_tool: BTreeMap<String, Vec<usize>> = BTreeMap::new();
@@ -31,7 +31,7 @@ pub fn diagnose(rows: &mut [Judgement], fix_of: impl Fn(&str) -> Option<&'static
 
 /// Each cause in turn takes what it explains of the breaches that are still open.
 fn causes_in(run: &[&Judgement]) -> Vec<(usize, Option<&'static Cause>)> {
-    let is_open = |index: &usize| run[*index].verdict.is_breach() && run[*index].cause.is_none();
+    let is_open = |index: &usize| run[*index].verdict.is_breach();
     let mut open: Vec<usize> = (0..run.len()).filter(is_open).collect();
     if open.is_empty() {
         return Vec::new();
@@ -50,14 +50,13 @@ fn causes_in(run: &[&Judgement]) -> Vec<(usize, Option<&'static Cause>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::contract::{Level, Verdict};
+    use crate::contract::{Kind, Level, Verdict};
 
-    /// Each row is an id, a tool and what was observed, which is nothing for a pass.
-    fn causes(rows: &[(&str, &str, &str)]) -> Vec<String> {
-        let row = |&(id, tool, observed): &(&str, &str, &str)| Judgement {
-            verdict: if observed.is_empty() { Verdict::Pass } else { Verdict::Fail },
-            expected: Some("it".into()),
-            observed: Some(observed.into()),
+    /// Each row is an id, a tool and the kind of its breach, which a pass has not.
+    fn causes(rows: &[(&str, &str, Option<Kind>)]) -> Vec<String> {
+        let row = |&(id, tool, kind): &(&str, &str, Option<Kind>)| Judgement {
+            verdict: if kind.is_none() { Verdict::Pass } else { Verdict::Fail },
+            kinds: kind.into_iter().collect(),
             ..Judgement::new(id, tool, Level::Must)
         };
         let mut rows: Vec<Judgement> = rows.iter().map(row).collect();
@@ -67,21 +66,22 @@ mod tests {
 
     #[test]
     fn a_consequence_counts_only_beside_a_sign_from_the_same_tool() {
-        let sign = ("reaping/on-return", "a", "job still alive");
-        let consequence = |tool| ("reaping/any-tree", tool, "node.1 still alive");
+        let sign = ("reaping/on-return", "a", Some(Kind::Survived));
+        let consequence = |tool| ("reaping/any-tree", tool, Some(Kind::Survived));
         assert_eq!(causes(&[sign, consequence("a")]), ["no-sweep-on-return"; 2]);
         assert_eq!(causes(&[sign, consequence("b")]), ["no-sweep-on-return", "reaping/any-tree"]);
     }
 
     #[test]
     fn the_same_breach_has_another_cause_beside_a_pass() {
-        let hang = ("timeout/fires", "a", "none by then");
+        let hang = ("timeout/fires", "a", Some(Kind::NoReplyAtDeadline));
         assert_eq!(causes(&[hang]), ["timeout-never-fires"]);
-        assert_eq!(causes(&[hang, ("snapshot/timeout-silent", "a", "")]), ["no-group-kill"]);
+        assert_eq!(causes(&[hang, ("snapshot/timeout-silent", "a", None)]), ["no-group-kill"]);
     }
 
     #[test]
-    fn a_breach_that_looks_unlike_any_rule_is_its_own_cause() {
-        assert_eq!(causes(&[("reaping/held-pipe", "a", "exit code 0")]), ["reaping/held-pipe"]);
+    fn a_breach_of_a_kind_that_no_rule_knows_is_its_own_cause() {
+        let breach = ("reaping/held-pipe", "a", Some(Kind::WrongExit));
+        assert_eq!(causes(&[breach]), ["reaping/held-pipe"]);
     }
 }

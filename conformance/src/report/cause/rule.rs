@@ -2,19 +2,19 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::Deserialize;
 use shellproof_common::yaml;
 
 use crate::base::words::names_any;
-use crate::contract::Verdict;
+use crate::contract::{Kind, Verdict};
 use crate::report::Judgement;
 
 /// A mistake comes before those that its consequences could be taken for.
-const FILES: [&str; 3] = [
+const FILES: [&str; 4] = [
     include_str!("1-processes.yaml"),
     include_str!("2-streams.yaml"),
     include_str!("3-results.yaml"),
+    include_str!("4-histories.yaml"),
 ];
 
 #[derive(Deserialize)]
@@ -36,10 +36,11 @@ pub struct Cause {
 #[serde(default, deny_unknown_fields)]
 struct Sign {
     rows: String,
-    /// A pattern that "expected X; observed Y; case Z" has.
-    shows: Option<String>,
-    /// One that it has not.
-    hides: Option<String>,
+    except: String,
+    /// The breach is of one of these kinds.
+    shows: Vec<Kind>,
+    /// It is of none of these.
+    hides: Vec<Kind>,
     /// One of these rows passed.
     passed: Option<String>,
     /// Another breach that was seen too.
@@ -59,7 +60,11 @@ pub fn catalogue() -> &'static [Cause] {
 impl Cause {
     /// `run` has every row of the same tool.
     pub(super) fn is_shown_by(&self, row: &Judgement, run: &[&Judgement]) -> bool {
-        self.signs.iter().any(|sign| sign.fits(row, run))
+        // A server's death breaks any row, so it is a sign only where a rule says so.
+        let may_tell = |sign: &&Sign| {
+            !row.kinds.contains(&Kind::ServerDied) || sign.shows.contains(&Kind::ServerDied)
+        };
+        self.signs.iter().filter(may_tell).any(|sign| sign.fits(row, run))
     }
 
     pub(super) fn explains(&self, row: &Judgement, run: &[&Judgement]) -> bool {
@@ -75,15 +80,17 @@ impl Cause {
 
 impl Sign {
     fn fits(&self, row: &Judgement, run: &[&Judgement]) -> bool {
-        if !row.verdict.is_breach() || !names_any(&self.rows, &row.id) {
+        if !row.verdict.is_breach()
+            || !names_any(&self.rows, &row.id)
+            || names_any(&self.except, &row.id)
+        {
             return false;
         }
-        let seen = format!("{}; case {}", row.gist(), row.case.as_deref().unwrap_or_default());
-        let has = |pattern: &String| Regex::new(pattern).expect("a valid pattern").is_match(&seen);
+        let has = |kind: &Kind| row.kinds.contains(kind);
         let any = |ids: &str, holds: fn(Verdict) -> bool| {
             run.iter().any(|other| holds(other.verdict) && names_any(ids, &other.id))
         };
-        self.shows.iter().all(has)
+        (self.shows.is_empty() || self.shows.iter().any(has))
             && !self.hides.iter().any(has)
             && self.passed.iter().all(|ids| any(ids, |verdict| verdict == Verdict::Pass))
             && self.beside.iter().all(|sign| run.iter().any(|other| sign.fits(other, run)))
@@ -104,9 +111,8 @@ mod tests {
             assert!(cause.fix.ends_with('.') && !cause.signs.is_empty(), "{}", cause.id);
             let signs = cause.signs.iter().chain(&cause.follows);
             for sign in signs.flat_map(|sign| [Some(sign), sign.beside.as_deref()]).flatten() {
-                for pattern in sign.shows.iter().chain(&sign.hides) {
-                    Regex::new(pattern).unwrap();
-                }
+                let mut kinds = sign.shows.iter().chain(&sign.hides);
+                assert!(kinds.all(|kind| *kind != Kind::Unknown), "{}", cause.id);
             }
         }
     }

@@ -1,21 +1,17 @@
 //! The run's scratch folder, and the folder in it that each check shares with its commands.
 
 mod ledger;
-mod remove;
 
-use std::fs::{self, File, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, ensure};
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
-use nix::unistd::{AccessFlags, UnlinkatFlags, access, unlinkat};
-use shellproof_probe::PROBE_NAME;
+use shellproof_probe::{PROBE_NAME, PROGRAM, reaper};
 
 use self::ledger::{Ledger, MARK, Made, SCRATCH_PREFIX};
+use crate::base::os::{self, OpenFolder};
 
 /// Leaves room for our own part within the 104 bytes of a Unix socket's address.
 const LONGEST_PARENT: usize = 64;
@@ -31,11 +27,9 @@ impl Scratch {
         let is_short = |path: &PathBuf| path.as_os_str().len() <= LONGEST_PARENT;
         let parent = match chosen {
             Some(path) => fs::create_dir_all(path)
-                .and_then(|()| path.canonicalize())
+                .and_then(|()| os::canonicalize(path))
                 .with_context(|| format!("cannot use --scratch-dir {}", path.display()))?,
-            None => {
-                std::env::temp_dir().canonicalize().ok().filter(is_short).unwrap_or("/tmp".into())
-            }
+            None => os::canonicalize(os::temp_dir()).ok().filter(is_short).unwrap_or("/tmp".into()),
         };
         let shown = parent.display();
         ensure!(parent.to_str().is_some(), "{shown} is not UTF-8; choose another --scratch-dir");
@@ -50,13 +44,13 @@ impl Scratch {
         let root = make_folder(&parent, SCRATCH_PREFIX, mode).with_context(cannot_write)?;
         let ledger = Ledger::begin(&root).inspect_err(|_| _ = root.remove());
         let scratch = Self { ledger: ledger.with_context(cannot_write)?, folders: 1.into() };
-        // A copy, since a server may well `chown` or `chmod` all that is in its workspace.
-        let probe = root.path.join(PROBE_NAME);
-        fs::copy(std::env::current_exe()?, &probe)
-            .and_then(|_| fs::set_permissions(&probe, Permissions::from_mode(0o755)))
-            .with_context(|| format!("cannot copy the probe to {shown}"))?;
-        access(&probe, AccessFlags::X_OK)
-            .with_context(|| format!("programs cannot run in {shown}; use --scratch-dir"))?;
+        // Two copies, since a server may well `chown` or `chmod` all that is in its workspace.
+        for program in [root.path.join(PROBE_NAME), scratch.reaper()] {
+            os::write_program(&program, PROGRAM)
+                .with_context(|| format!("cannot copy the probe to {shown}"))?;
+            os::check_runnable(&program)
+                .with_context(|| format!("programs cannot run in {shown}; use --scratch-dir"))?;
+        }
         Ok(scratch)
     }
 
@@ -64,11 +58,15 @@ impl Scratch {
         &self.ledger.root
     }
 
+    pub fn reaper(&self) -> PathBuf {
+        self.path().join(reaper::NAME)
+    }
+
     pub fn folder(&self) -> io::Result<Folder> {
         let outer = self.path().join(self.folders.fetch_add(1, Relaxed).to_string());
         let dir = outer.join("w");
         fs::create_dir_all(&dir)?;
-        let handle = File::open(&dir)?;
+        let handle = OpenFolder::open(&dir)?;
         let folder = Folder { _made: Temporary(Made::at(outer.clone())?), outer, dir, handle };
         self.provide_probe(&folder).map(|()| folder)
     }
@@ -77,7 +75,7 @@ impl Scratch {
     pub fn provide_probe(&self, folder: &Folder) -> io::Result<()> {
         // Not a symlink, which a server may resolve and a container cannot follow.
         let copy = self.path().join(PROBE_NAME);
-        match fs::hard_link(&copy, folder.probe()) {
+        match os::share_program(&copy, folder.probe()) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
                 fs::copy(&copy, folder.probe()).map(drop)
             }
@@ -106,9 +104,7 @@ impl Drop for Scratch {
 
 fn make_folder(parent: &Path, prefix: &str, mode: u32) -> io::Result<Made> {
     let mut builder = tempfile::Builder::new();
-    Made::at(
-        builder.prefix(prefix).permissions(Permissions::from_mode(mode)).tempdir_in(parent)?.keep(),
-    )
+    Made::at(builder.prefix(prefix).permissions(os::permissions(mode)).tempdir_in(parent)?.keep())
 }
 
 /// A folder that goes when this is dropped.
@@ -131,8 +127,7 @@ pub struct Folder {
     pub outer: PathBuf,
     /// What `{dir}` stands for.
     pub dir: PathBuf,
-    /// `dir` as we made it, whatever has been mounted or linked in its place since.
-    handle: File,
+    handle: OpenFolder,
     _made: Temporary,
 }
 
@@ -144,12 +139,10 @@ impl Folder {
     /// Makes a new file, so it never writes through a link or a mount that stands there.
     pub fn write(&self, name: &str, contents: &[u8]) -> io::Result<()> {
         let _ = self.remove(name);
-        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-        File::from(openat(&self.handle, name, flags, Mode::from_bits_truncate(0o666))?)
-            .write_all(contents)
+        self.handle.create_new(name)?.write_all(contents)
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {
-        Ok(unlinkat(&self.handle, name, UnlinkatFlags::NoRemoveDir)?)
+        self.handle.remove(name)
     }
 }

@@ -13,6 +13,8 @@ use shellproof_common::json::{MAX_REQUEST_BYTES, check_values};
 use super::response::{JSON, Refusal};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// All but a call's arguments goes through rmcp, which copies it many times.
+const MAX_ENVELOPE_BYTES: usize = 1 << 20;
 /// What `curl -d` and Python's urllib send unasked. Nezha reads it as JSON.
 const UNCHOSEN_TYPE: &str = "application/x-www-form-urlencoded";
 
@@ -29,9 +31,29 @@ pub async fn read(headers: &HeaderMap, body: &mut Incoming) -> Result<Value, Ref
     };
     let bytes = bytes?;
     check_values(&bytes).map_err(too_large)?;
-    serde_json::from_slice(&bytes).map_err(|error| {
+    let posted = serde_json::from_slice(&bytes).map_err(|error| {
         Refusal::bad_request(ErrorData::parse_error(format!("the body is not JSON: {error}"), None))
-    })
+    })?;
+    if bytes.len() > MAX_ENVELOPE_BYTES && envelope_bytes(&posted) > MAX_ENVELOPE_BYTES {
+        let limit = MAX_ENVELOPE_BYTES >> 20;
+        return Err(too_large(format!("over the limit of {limit} MiB outside its arguments")));
+    }
+    Ok(posted)
+}
+
+fn envelope_bytes(posted: &Value) -> usize {
+    let messages = posted.as_array().map_or(std::slice::from_ref(posted), Vec::as_slice);
+    let arguments = messages.iter().map(|message| &message["params"]["arguments"]);
+    text_bytes(posted) - arguments.filter(|it| it.is_object()).map(text_bytes).sum::<usize>()
+}
+
+fn text_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, it)| key.len() + text_bytes(it)).sum(),
+        _ => 0,
+    }
 }
 
 async fn collect(body: &mut Incoming) -> Result<Vec<u8>, Refusal> {

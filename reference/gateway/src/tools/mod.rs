@@ -13,6 +13,9 @@ use shellproof_common::exec;
 use crate::failure::{Failure, Kind};
 use crate::server_id::ServerId;
 
+/// Twice what a server takes. The audit log copies these several times.
+const MAX_AUDITED_BYTES: usize = 2 << 20;
+
 /// Each part stands alone, so that a refusal is audited with whatever could be read.
 pub struct Summary {
     pub server_id: Result<ServerId, Failure>,
@@ -34,7 +37,7 @@ impl Summary {
         Self {
             server_id: server_id(given).map_err(invalid),
             argv: argv(given).map_err(invalid),
-            cwd: given.text("cwd").map(|cwd| cwd.map(String::from)).map_err(invalid),
+            cwd: cwd(given).map_err(invalid),
         }
     }
 }
@@ -49,8 +52,7 @@ impl Exec {
         }
         let seconds = given.count("timeout_seconds").map_err(invalid)?;
         let timeout = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
-        // A server of the first release would refuse what hosts add.
-        arguments.retain(|name, _| exec::FIELDS.contains(&name.as_str()));
+        arguments.remove("server_id");
         Ok(Self { server_id, timeout, arguments })
     }
 }
@@ -65,7 +67,22 @@ fn server_id(given: Arguments) -> anyhow::Result<ServerId> {
 fn argv(given: Arguments) -> anyhow::Result<Vec<String>> {
     let mut argv = vec![given.required_text("cmd")?.to_owned()];
     argv.extend(given.strings("args")?);
+    check_size("cmd and args", argv.iter().map(String::len).sum())?;
     Ok(argv)
+}
+
+fn cwd(given: Arguments) -> anyhow::Result<Option<String>> {
+    let cwd = given.text("cwd")?;
+    check_size("cwd", cwd.map_or(0, str::len))?;
+    Ok(cwd.map(String::from))
+}
+
+fn check_size(fields: &str, bytes: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        bytes <= MAX_AUDITED_BYTES,
+        "{fields}: {bytes} bytes is over the limit of {MAX_AUDITED_BYTES}"
+    );
+    Ok(())
 }
 
 fn invalid(reason: anyhow::Error) -> Failure {

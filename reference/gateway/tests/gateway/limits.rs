@@ -40,11 +40,46 @@ fn a_request_of_tiny_values_is_refused_in_under_64_mib() {
         assert!(response.text().contains("50000 values"));
         let in_a_string = with_args(format!(r#""[{}0]""#, r#"\"a\","#.repeat(2_000_000)));
         assert!(in_a_string.result().to_string().contains("50000 values"));
-        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        let kib: usize = peak.trim_end_matches("kB").trim().parse().unwrap();
-        assert!(kib < 64 << 10, "{kib} KiB");
+        assert!(status_mib(&gateway, "VmHWM:") < 64, "{} MiB", status_mib(&gateway, "VmHWM:"));
     }
+}
+
+#[test]
+fn one_text_of_16_mib_takes_under_64_mib_wherever_it_stands() {
+    let mut too_large = Vec::new();
+    for (pointer, key, answer) in [
+        ("", "id", "outside its arguments"),
+        ("/params/_meta", "progressToken", "outside its arguments"),
+        ("/params", "name", "outside its arguments"),
+        ("/params/arguments", "cmd", "over the limit"),
+        ("/params/arguments", "cwd", "over the limit"),
+        ("/params/arguments", "stdin", "over the limit"),
+        ("/params/arguments", "timeout_seconds", "expected a whole number"),
+        ("/params/arguments/env", "A", "over the limit"),
+        ("/params/arguments", "HERE", "unknown argument"),
+    ] {
+        let gateway = Gateway::with([local()]);
+        let arguments = json!({"server_id": 1, "cmd": "true", "env": {}});
+        let params = json!({"name": "exec", "arguments": arguments, "_meta": {}});
+        let mut request = gateway.client(Era::Sessions).request("tools/call", params);
+        let mut body: serde_json::Value = serde_json::from_str(&request.body).unwrap();
+        body.pointer_mut(pointer).unwrap()[key] = if key == "HERE" { "" } else { "HERE" }.into();
+        // With an escape, a parser needs one copy more.
+        let text = r"\n".to_owned() + &"x".repeat((16 << 20) - 1000);
+        request.body = body.to_string().replace("HERE", &text);
+        let reply = request.send().response().text();
+        assert!(reply.contains(answer), "{key}: {reply:.300}");
+        // Less its code, which is large when unoptimised.
+        let peak = status_mib(&gateway, "VmHWM:") - status_mib(&gateway, "RssFile:");
+        too_large.extend((peak >= 64).then_some((key, peak)));
+    }
+    assert_eq!(too_large, []);
+}
+
+fn status_mib(gateway: &Gateway, field: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid())).unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    value.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10
 }
 
 #[test]

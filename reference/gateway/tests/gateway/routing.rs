@@ -14,8 +14,9 @@ fn ask_directly(method: &str, mut params: Value) -> Value {
         "io.modelcontextprotocol/clientCapabilities": {},
     });
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+    let mut command = Command::new(&*SERVER);
     let mut server =
-        Command::new(&*SERVER).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     writeln!(server.stdin.as_mut().unwrap(), "{request}").unwrap();
     let line = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     server.wait().unwrap();
@@ -72,7 +73,8 @@ fn exec_is_listed_as_the_servers_own_plus_server_id() {
 
 #[test]
 fn results_pass_through_unchanged() {
-    let gateway = Gateway::with([local()]);
+    // With variables to withhold, a server's first failure would differ from its later ones.
+    let gateway = Gateway::with([wrapped(r#"exec env -i "$0""#)]);
     let client = gateway.client(Era::Stateless);
     let control_bytes = "head -c 1048576 /dev/zero; head -c 1048576 /dev/zero >&2";
     let mut largest = 0;

@@ -1,6 +1,7 @@
 //! Keeps the head and the tail of a stream in bounded memory, and renders them within a cap.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// Below this cap a marker would crowd out the output, so the head stands alone.
 const SMALLEST_CAP_WITH_MARKER: usize = 256;
@@ -19,7 +20,16 @@ pub struct Capture {
 #[derive(Default)]
 pub struct Rendered {
     pub text: String,
-    pub truncated: bool,
+    /// The bytes that `text` leaves out.
+    pub omitted: Range<u64>,
+    /// How many bytes stand in it as U+FFFD.
+    pub replaced: usize,
+}
+
+impl Rendered {
+    pub fn is_cut(&self) -> bool {
+        !self.omitted.is_empty()
+    }
 }
 
 impl Capture {
@@ -67,24 +77,31 @@ impl Capture {
     pub fn render(&self, budget: usize) -> Rendered {
         if self.total <= budget as u64 {
             // Validating is many times as fast as repairing, even with nothing to repair.
-            let valid = str::from_utf8(&self.head).map(Into::into);
-            let text = valid.unwrap_or_else(|_| String::from_utf8_lossy(&self.head));
-            if text.len() <= budget {
-                return Rendered { text: text.into_owned(), truncated: false };
+            if let Ok(text) = str::from_utf8(&self.head) {
+                return Rendered { text: text.into(), ..Rendered::default() };
+            }
+            let repaired = self.join(&self.head, "", b"");
+            if repaired.text.len() <= budget {
+                return repaired;
             }
         }
         if budget < SMALLEST_CAP_WITH_MARKER {
-            let kept = fitting(characters(&self.head), budget);
-            let text = String::from_utf8_lossy(&self.head[..kept]).into_owned();
-            return Rendered { text, truncated: true };
+            return self.join(&self.head[..fitting(characters(&self.head), budget)], "", b"");
         }
         let room = budget - marker(self.total).len();
         let head = &self.head[..fitting(characters(&self.head), room - room / 2)];
         let tail = self.last_characters(head.len(), room / 2);
-        let omitted = self.total - (head.len() + tail.len()) as u64;
-        let head = String::from_utf8_lossy(head);
-        let tail = String::from_utf8_lossy(&tail);
-        Rendered { text: format!("{head}{}{tail}", marker(omitted)), truncated: true }
+        self.join(head, &marker(self.total - (head.len() + tail.len()) as u64), &tail)
+    }
+
+    fn join(&self, head: &[u8], marker: &str, tail: &[u8]) -> Rendered {
+        let chunks = head.utf8_chunks().chain(tail.utf8_chunks());
+        Rendered {
+            text: [String::from_utf8_lossy(head), marker.into(), String::from_utf8_lossy(tail)]
+                .concat(),
+            omitted: head.len() as u64..self.total - tail.len() as u64,
+            replaced: chunks.map(|chunk| chunk.invalid().len()).sum(),
+        }
     }
 
     /// Up to `count` of the last bytes, with no gap among them.

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::io::ErrorKind;
 
 use anyhow::ensure;
-use tokio::net::unix::pipe::Sender;
 use tokio::sync::watch;
+
+use crate::process::os::InputPipe;
 
 pub const MAX_INPUT_BYTES: usize = 8 << 20;
 
@@ -42,7 +43,7 @@ impl Input {
         self.0.send_modify(|queue| queue.is_open = false);
     }
 
-    pub(super) async fn feed(&self, stdin: Sender) {
+    pub(super) async fn feed(&self, stdin: InputPipe) {
         let _closed = Discard(self);
         let mut changes = self.0.subscribe();
         loop {

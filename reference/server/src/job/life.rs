@@ -1,32 +1,27 @@
 //! From the spawn to the sweep: feed the input, drain the output, and see what ends the command.
 
-use std::ffi::{CString, OsString};
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::unix::pipe::Sender;
-
-use super::pipe::OutputPipe;
-use super::{Command, Job, program};
-use crate::process::{self, Engine, Exit, Launch, Session, lock};
+use super::{Command, Job, Transcript};
+use crate::process::os::{self, InputPipe, Launch, OutputPipe};
+use crate::process::{Engine, Exit, Session, Sweep, lock};
 
 pub struct Process {
     session: Session,
-    stdin: Option<Sender>,
-    /// stdout and stderr, unless the log has them.
-    pipes: Option<[OutputPipe; 2]>,
+    stdin: Option<InputPipe>,
+    /// stdout and stderr.
+    pipes: [OutputPipe; 2],
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Ending {
     pub cause: Cause,
     /// Absent only when the leader could not be killed.
     pub exit: Option<Exit>,
     pub duration: Duration,
-    pub background_killed: usize,
+    pub sweep: Sweep,
 }
 
 /// What ended a job.
@@ -39,49 +34,28 @@ pub enum Cause {
 }
 
 pub fn spawn(engine: &Arc<Engine>, command: &Command) -> io::Result<Process> {
-    let word = |word: &String| CString::new(word.as_str());
-    let entry = |(name, value): (&OsString, &OsString)| {
-        CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())
-    };
-    let argv: Vec<CString> = command.argv.iter().map(word).collect::<Result<_, _>>()?;
-    let env: Vec<CString> = command.env.iter().map(entry).collect::<Result<_, _>>()?;
-    let program = program::find(&command.argv[0], command.env, command.directory)?;
-
-    let (their_stdin, stdin) = command.input.is_some().then(process::pipe).transpose()?.unzip();
-    let their_stdin = their_stdin.as_ref().map_or(engine.null.as_fd(), AsFd::as_fd);
-    let stdin = stdin.map(Sender::from_owned_fd).transpose()?;
-    let (stdout, their_stdout) = process::pipe()?;
-    let (stderr, their_stderr) = process::pipe()?;
-    let session = engine.spawn(Launch {
-        program: &program,
-        argv: &argv,
-        env: &env,
+    // Never the server's own stdin or stdout, which carry the protocol.
+    let (their_stdin, stdin) = command.input.is_some().then(os::pipe).transpose()?.unzip();
+    let stdin = stdin.map(InputPipe::new).transpose()?;
+    let (stdout, their_stdout) = os::pipe()?;
+    let (stderr, their_stderr) = os::pipe()?;
+    let launch = Launch {
+        argv: command.argv,
+        env: command.env,
         directory: command.directory,
-        stdio: [their_stdin, their_stdout.as_fd(), their_stderr.as_fd()],
-    })?;
-
-    let pipes = [OutputPipe::new(stdout)?, OutputPipe::new(stderr)?];
-    if command.keep.is_some() {
-        return Ok(Process { session, stdin, pipes: Some(pipes) });
-    }
-    for pipe in pipes {
-        tokio::spawn(pipe.forward_to_log());
-    }
-    Ok(Process { session, stdin, pipes: None })
+        stdin: their_stdin.as_ref(),
+        output: [&their_stdout, &their_stderr],
+    };
+    let session = engine.spawn(launch, command.grace)?;
+    Ok(Process { session, stdin, pipes: [OutputPipe::new(stdout)?, OutputPipe::new(stderr)?] })
 }
 
 pub async fn live(job: Arc<Job>, Process { mut session, stdin, pipes }: Process) {
     let ended = job.ended.clone().drop_guard();
     let output = &job.output;
-    let sink = |stream| move |bytes: &[u8]| lock(output).push(stream, bytes);
     let feed = async {
         if let Some((input, stdin)) = job.input.as_ref().zip(stdin) {
             input.feed(stdin).await;
-        }
-    };
-    let collect = async {
-        if let Some([stdout, stderr]) = &pipes {
-            tokio::join!(stdout.pump(sink(0)), stderr.pump(sink(1)));
         }
     };
     // The end is never EOF: a background process may hold the pipes, and a command may close
@@ -89,35 +63,68 @@ pub async fn live(job: Arc<Job>, Process { mut session, stdin, pipes }: Process)
     tokio::select! {
         biased;
         ending = end(&job, &mut session) => *lock(&job.ending) = ending,
-        _ = async { tokio::join!(feed, collect, std::future::pending::<()>()) } => {}
+        _ = async { tokio::join!(feed, collect(output, &pipes), std::future::pending::<()>()) } => {}
     }
-    for (stream, pipe) in pipes.iter().flatten().enumerate() {
-        pipe.drain(sink(stream));
+    for (stream, pipe) in pipes.iter().enumerate() {
+        pipe.drain(|bytes| lock(output).push(stream, bytes));
     }
     lock(output).close();
+    let logged = lock(output).for_log.is_some().then(|| output.clone());
     drop((job, ended));
 
     // The reply goes first: reaping and closing are slow, and nobody waits for them.
     tokio::task::yield_now().await;
+    if let Some(output) = &logged {
+        pass_on_to_log(output).await;
+    }
     drop(session);
     // A detached process may still hold a pipe. Closing it would kill that process with SIGPIPE,
     // and not reading would block it.
-    if let Some([stdout, stderr]) = pipes {
+    if let Some(output) = logged {
+        collect(&output, &pipes).await;
+    } else {
+        let [stdout, stderr] = pipes;
         tokio::join!(stdout.discard(), stderr.discard());
+    }
+}
+
+async fn collect(output: &Transcript, pipes: &[OutputPipe; 2]) {
+    let pump = async |stream: usize| {
+        while pipes[stream].next(|bytes| lock(output).push(stream, bytes)).await {
+            pass_on_to_log(output).await;
+            let store = lock(output).store_in_use(stream);
+            if let Some(store) = store {
+                store.has_room().await;
+            }
+        }
+    };
+    tokio::join!(pump(0), pump(1));
+}
+
+async fn pass_on_to_log(output: &Transcript) {
+    let bytes = lock(output).for_log.as_mut().map(std::mem::take).unwrap_or_default();
+    if !bytes.is_empty() {
+        // In a task, which goes on if the job ends meanwhile.
+        let _ = tokio::spawn(shellproof_common::log::forward(bytes)).await;
     }
 }
 
 /// Waits until the leader exits, the timeout passes or the job is stopped, and then sweeps.
 async fn end(job: &Job, session: &mut Session) -> Ending {
+    let interruption = || async {
+        let left = job.timeout.saturating_sub(job.started.elapsed());
+        let timed_out = job.stop.run_until_cancelled(tokio::time::sleep(left)).await;
+        timed_out.map_or(Cause::Stop, |()| Cause::Timeout)
+    };
     let cause = tokio::select! {
         biased;
-        _ = session.exited() => Cause::OwnExit,
-        () = job.stop.cancelled() => Cause::Stop,
-        () = tokio::time::sleep(job.timeout) => Cause::Timeout,
+        _ = session.tree.exited() => Cause::OwnExit,
+        cause = interruption() => cause,
     };
     // An exit that we had not yet heard of came first.
-    let cause = if session.exit().is_some() { Cause::OwnExit } else { cause };
+    let cause = if session.tree.exit().is_some() { Cause::OwnExit } else { cause };
     let duration = job.started.elapsed();
-    let background_killed = session.sweep().await;
-    Ending { cause, exit: session.exit(), duration, background_killed }
+    job.is_ending.cancel();
+    let sweep = session.sweep(interruption()).await;
+    Ending { cause, exit: session.tree.exit(), duration, sweep }
 }

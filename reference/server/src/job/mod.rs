@@ -5,46 +5,42 @@
 mod capture;
 mod input;
 mod life;
+mod notices;
 mod output;
-mod pipe;
-mod program;
 mod root;
 mod saved;
 mod search;
+mod series;
 mod table;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, ensure};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::capture::{Capture, Rendered};
 pub use self::input::{Input, MAX_INPUT_BYTES};
 pub use self::life::{Cause, Ending};
-use self::output::Output;
-pub use self::output::{Keep, Stream};
-pub use self::program::{check as check_program, find as find_program};
+pub use self::notices::{News, Notices};
+pub use self::output::{Keep, Past, Stream, Transcript};
 pub use self::root::Root;
 pub use self::saved::{Saved, Store};
 pub use self::search::MAX_UNTIL_BYTES;
-pub use self::table::{Entry, MAX_FINISHED_JOBS, Table};
-use crate::process::{Engine, lock};
-
-pub type Environment = BTreeMap<OsString, OsString>;
+pub use self::table::{Entry, Standing, Table};
+use crate::process::os::Directory;
+use crate::process::{Engine, Environment, Grace, lock};
 
 pub struct Command<'a> {
     pub argv: &'a [String],
     pub env: &'a Environment,
-    pub directory: BorrowedFd<'a>,
+    pub directory: &'a Directory,
     pub timeout: Duration,
+    pub grace: Grace,
     /// Without one, stdin is `/dev/null`.
     pub input: Option<Input>,
-    /// Without one, the output goes to the server's log.
-    pub keep: Option<Keep>,
+    pub output: Transcript,
 }
 
 /// How long to wait for a job that has not ended.
@@ -59,9 +55,9 @@ pub struct Job {
     started: Instant,
     pub timeout: Duration,
     pub input: Option<Input>,
-    /// Whether a stream that is cut is kept whole in a file.
-    pub is_saved: bool,
-    output: Mutex<Output>,
+    output: Transcript,
+    /// Fires when the leader has exited or is to be ended, and the sweep begins.
+    pub is_ending: CancellationToken,
     /// Final once `ended` has fired.
     ending: Mutex<Ending>,
     ended: CancellationToken,
@@ -76,37 +72,40 @@ impl Job {
     ) -> io::Result<Arc<Self>> {
         let started = Instant::now();
         let process = life::spawn(engine, &command)?;
-        let job = Arc::new(Self {
-            started,
-            timeout: command.timeout,
-            input: command.input,
-            is_saved: command.keep.as_ref().is_some_and(|keep| keep.store.is_some()),
-            output: Mutex::new(Output::new(command.keep.unwrap_or_default())),
-            ending: Mutex::default(),
-            ended: CancellationToken::new(),
-            stop: shutdown.child_token(),
-        });
+        let Command { output, timeout, input, .. } = command;
+        let job = Arc::new(Self { started, ..Self::new(output, timeout, input, shutdown) });
         tokio::spawn(life::live(job.clone(), process));
         Ok(job)
+    }
+
+    fn new(
+        output: Transcript,
+        timeout: Duration,
+        input: Option<Input>,
+        shutdown: &CancellationToken,
+    ) -> Self {
+        let (is_ending, ending, ended) = Default::default();
+        let (started, stop) = (Instant::now(), shutdown.child_token());
+        Self { started, timeout, input, output, is_ending, ending, ended, stop }
     }
 
     /// Waits until the whole tree is gone.
     pub async fn ended(&self) -> Ending {
         self.ended.cancelled().await;
-        *lock(&self.ending)
+        lock(&self.ending).clone()
     }
 
     /// `None` while it runs.
     pub fn ending(&self) -> Option<Ending> {
-        self.ended.is_cancelled().then(|| *lock(&self.ending))
+        self.ended.is_cancelled().then(|| lock(&self.ending).clone())
     }
 
     pub fn duration(&self) -> Duration {
         self.ending().map_or_else(|| self.started.elapsed(), |ending| ending.duration)
     }
 
-    /// Waits for the end, or for what `wait` names. Returns its text if that has not been written.
-    pub async fn wait<'a>(&self, wait: Option<&'a Wait>) -> Option<&'a str> {
+    /// Waits for the end, or for what `wait` names. Returns its text unless that is in new output.
+    pub async fn wait<'a>(&self, wait: Option<&'a Wait>) -> Option<(&'a str, Past)> {
         let Some(Wait { limit, until }) = wait else {
             self.ended().await;
             return None;
@@ -114,14 +113,29 @@ impl Job {
         let found = CancellationToken::new();
         // The search ends when its caller leaves.
         let _abandoned = found.drop_guard_ref();
+        let mut past = None;
         if let Some(text) = until {
-            lock(&self.output).search(text, found.clone());
+            let in_what_was_cut = lock(&self.output).search(text, found.clone());
+            past = found.run_until_cancelled(in_what_was_cut).await;
         }
+        let was_written = matches!(past, Some(Past::Unread | Past::CutFromReply));
         // Even a timer of zero would wait for its next tick.
-        if !limit.is_zero() {
+        if !limit.is_zero() && !was_written {
             let _ = tokio::time::timeout(*limit, found.run_until_cancelled(self.ended())).await;
         }
-        until.as_deref().filter(|_| !found.is_cancelled())
+        let text = until.as_deref()?;
+        if was_written || found.is_cancelled() {
+            lock(&self.output).note_found(text);
+        }
+        Some((text, past.filter(|past| *past != Past::Unread && !found.is_cancelled())?))
+    }
+
+    /// What comes of it cannot be in what earlier replies cut, so searches pass over that.
+    pub fn write(&self, text: &str) -> anyhow::Result<()> {
+        ensure!(self.ending().is_none(), "the job has ended; read it without input");
+        self.input.as_ref().context("the job was started without keep_stdin")?.write(text)?;
+        lock(&self.output).forget_cuts();
+        Ok(())
     }
 
     pub async fn stop(&self) {
@@ -133,12 +147,22 @@ impl Job {
         self.stop.clone().drop_guard()
     }
 
+    /// Whether a stream that is cut is kept whole in a file.
+    pub fn is_saved(&self) -> bool {
+        lock(&self.output).is_saved
+    }
+
     pub fn unread_bytes(&self) -> u64 {
         lock(&self.output).unread_bytes()
     }
 
     /// Takes what is new on stdout and stderr. `fit` cuts it to the size of a reply.
-    pub fn read(&self, fit: impl FnOnce([&Capture; 2]) -> [Rendered; 2]) -> [Stream; 2] {
-        lock(&self.output).read(self.ended.is_cancelled(), fit)
+    pub async fn read(&self, fit: impl FnOnce([&Capture; 2]) -> [Rendered; 2]) -> [Stream; 2] {
+        let [stdout, stderr] = lock(&self.output).read(self.ended.is_cancelled(), fit);
+        let with_file = async |(stream, place): (Stream, saved::Place)| Stream {
+            saved: place.saved(stream.total).await,
+            ..stream
+        };
+        [with_file(stdout).await, with_file(stderr).await]
     }
 }

@@ -4,26 +4,26 @@
 //! swapped in between changes nothing.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, bail};
-use nix::fcntl::{AT_FDCWD, OFlag, openat};
-use nix::sys::stat::{FileStat, Mode, fstat};
 
-use crate::process::DIRECTORY_HANDLE;
+use crate::process::lock;
+use crate::process::os::{Directory, Identity, canonicalize};
 
 pub struct Root {
     path: PathBuf,
-    handle: Mutex<Arc<OwnedFd>>,
+    /// Absolute, with its symlinks.
+    pub as_given: PathBuf,
+    handle: Mutex<Arc<Directory>>,
 }
 
 impl Root {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let opened = path.canonicalize().and_then(|path| {
-            let handle = Mutex::new(Arc::new(open_directory(AT_FDCWD, &path)?));
-            Ok(Self { path, handle })
+        let opened = canonicalize(path).and_then(|real| {
+            let handle = Mutex::new(Arc::new(Directory::open(&real)?));
+            Ok(Self { path: real, as_given: std::path::absolute(path)?, handle })
         });
         opened.with_context(|| format!("cannot open {path:?}"))
     }
@@ -33,58 +33,57 @@ impl Root {
     }
 
     /// Opens `directory`, absolute or relative to the root, if it lies inside the root.
-    pub fn enter(&self, directory: Option<&str>) -> anyhow::Result<Arc<OwnedFd>> {
-        let root = self.handle()?;
+    pub fn enter(&self, directory: Option<&str>) -> anyhow::Result<Arc<Directory>> {
+        let (root, displacement) = self.handle();
+        let hint = displacement.map_or(String::new(), |note| format!(" ({note})"));
         let Some(directory) = directory else {
             return Ok(root);
         };
-        let opened = open_directory(root.as_fd(), directory.as_ref())
-            .with_context(|| format!("cannot open {directory:?}"))?;
-        let inside = is_inside(opened.as_fd(), &fstat(&root)?)
+        let opened =
+            root.join(directory).with_context(|| format!("cannot open {directory:?}{hint}"))?;
+        let opened = Arc::new(opened);
+        let inside = is_inside(opened.clone(), &root)
             .with_context(|| format!("cannot tell whether {directory:?} is in {:?}", self.path))?;
         if !inside {
-            bail!("{directory:?} is outside the working directory {:?}", self.path);
+            bail!("{directory:?} is outside the working directory {:?}{hint}", self.path);
         }
-        Ok(Arc::new(opened))
+        Ok(opened)
     }
 
-    /// People delete a project and clone it again. A real directory at the same path is then
-    /// the new root; a symlink is not.
-    fn handle(&self) -> anyhow::Result<Arc<OwnedFd>> {
-        let mut handle = self.handle.lock().unwrap_or_else(PoisonError::into_inner);
-        if fstat(&**handle)?.st_nlink == 0 {
-            let reopened = reopen_without_symlinks(&self.path)
-                .with_context(|| format!("the working directory {:?} was deleted", self.path))?;
+    /// What to tell of it, if it is no longer at its path.
+    pub fn displacement(&self) -> Option<String> {
+        self.handle().1
+    }
+
+    /// People delete or move a project, and clone it again. A real directory at the same path is
+    /// then the new root; a symlink is not. Until there is one, commands start in the old one,
+    /// even if deleted: they can make the new one from there.
+    fn handle(&self) -> (Arc<Directory>, Option<String>) {
+        let mut handle = lock(&self.handle);
+        if Identity::at(&self.path) != Some(handle.identity) {
+            let Ok(reopened) = Directory::open_without_symlinks(&self.path) else {
+                let fate = if handle.is_deleted() { "deleted" } else { "moved" };
+                let note = format!(
+                    "the working directory was {fate}, and commands start in the {fate} one until \
+                     a real directory stands at its path: with no directory argument, run mkdir -p {:?}",
+                    self.path
+                );
+                return (handle.clone(), Some(note));
+            };
             *handle = Arc::new(reopened);
         }
-        Ok(handle.clone())
+        (handle.clone(), None)
     }
-}
-
-fn open_directory(base: BorrowedFd, path: &Path) -> io::Result<OwnedFd> {
-    Ok(openat(base, path, DIRECTORY, Mode::empty())?)
-}
-
-const DIRECTORY: OFlag = DIRECTORY_HANDLE.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
-
-fn reopen_without_symlinks(path: &Path) -> io::Result<OwnedFd> {
-    path.iter().try_fold(open_directory(AT_FDCWD, "/".as_ref())?, |parent, name| {
-        Ok(openat(&parent, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty())?)
-    })
 }
 
 /// Climbs `..` from `directory` until it meets the root or the top of the file system.
-fn is_inside(directory: BorrowedFd, root: &FileStat) -> io::Result<bool> {
-    let same = |a: &FileStat, b: &FileStat| (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino);
-    let mut current = directory.try_clone_to_owned()?;
-    loop {
-        let here = fstat(&current)?;
-        if same(&here, root) {
-            return Ok(true);
-        }
-        current = open_directory(current.as_fd(), "..".as_ref())?;
-        if same(&fstat(&current)?, &here) {
+fn is_inside(mut directory: Arc<Directory>, root: &Directory) -> io::Result<bool> {
+    while directory.identity != root.identity {
+        let parent = directory.join("..")?;
+        if parent.identity == directory.identity {
             return Ok(false);
         }
+        directory = Arc::new(parent);
     }
+    Ok(true)
 }

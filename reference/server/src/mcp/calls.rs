@@ -1,23 +1,24 @@
-//! Takes a call from its request to its result: starting a command, or attending to a job.
+//! Takes a call from its request to its result: start a command, wait, and reply.
 
 use std::borrow::Cow;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use rmcp::model::{CallToolResult, Tool};
 use shellproof_common::exec::MAX_CALLS_IN_FLIGHT;
+use shellproof_config::{Config, set_variable};
+use shellproof_transport::Replies;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::Caller;
-use super::transport::Replies;
-use crate::before;
-use crate::config::Config;
-use crate::job::{self, Command, Entry, Environment, Input, Job, Keep, Root, Store, Table, Wait};
-use crate::process::Engine;
-use crate::tools::result::{self, Outcome};
-use crate::tools::{JobRequest, Request, describe};
+use crate::before::Services;
+use crate::job::{Command, Input, Job, Keep, Notices, Past, Root, Store, Table, Wait};
+use crate::process::{Engine, Environment, Grace};
+use crate::settings::Settings;
+use crate::tools::outcome::Outcome;
+use crate::tools::result;
+use crate::tools::{Request, Withheld, describe};
 
 /// With no more output than this, even the replies to all calls in flight are small.
 const SMALL_OUTPUT: u64 = 4096;
@@ -29,47 +30,53 @@ pub struct Shell {
     pub(super) tools: Vec<Tool>,
     root: Arc<Root>,
     env: Environment,
+    pub(super) withheld: Withheld,
+    notices: Notices,
     engine: Arc<Engine>,
     store: Option<Arc<Store>>,
-    jobs: Table,
+    pub(super) jobs: Table,
+    pub(super) services: Services,
     /// One for each command that runs, in a call or as a job.
     places: Arc<Semaphore>,
     /// One for each `job` call that waits. A server full of jobs must still let them be stopped.
-    seats: Semaphore,
+    pub(super) seats: Semaphore,
     replies: Replies,
-    /// Fires when the healthchecks are over.
-    gate: CancellationToken,
     shutdown: CancellationToken,
 }
 
 impl Shell {
     pub fn start(
-        config: Config,
-        root: Arc<Root>,
+        Settings { config, root, limits, .. }: Settings,
         store: Option<Arc<Store>>,
+        notices: Notices,
         engine: Arc<Engine>,
         replies: Replies,
         shutdown: CancellationToken,
     ) -> Self {
-        let gate = before::start(&config.before, &engine, &root, &shutdown);
-        let tools =
-            config.tools().iter().map(|tool| describe(*tool, &config, root.path())).collect();
-        let env = config.connect.environment();
-        let jobs = Table::new();
-        let places = Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT));
-        let seats = Semaphore::new(MAX_CALLS_IN_FLIGHT);
         Self {
+            services: Services::start(
+                &config,
+                engine.clone(),
+                root.clone(),
+                notices.clone(),
+                shutdown.clone(),
+            ),
+            tools: config
+                .tools()
+                .iter()
+                .map(|tool| describe(*tool, &config, root.path(), limits.as_deref()))
+                .collect(),
+            env: config.connect.environment(),
+            withheld: Withheld::new(config.connect.withheld()),
+            jobs: Table::new(notices.clone()),
+            places: Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT)),
+            seats: Semaphore::new(MAX_CALLS_IN_FLIGHT),
             config,
-            tools,
             root,
-            env,
+            notices,
             engine,
             store,
-            jobs,
-            places,
-            seats,
             replies,
-            gate,
             shutdown,
         }
     }
@@ -85,30 +92,33 @@ impl Shell {
                  try again later"
             );
         };
-        let is_open = self.while_wanted(caller, self.gate.cancelled()).await.is_some();
+        let is_open = self.while_wanted(caller, self.services.gate.cancelled()).await.is_some();
         ensure!(is_open, "the server is shutting down; the command was not started");
         let job = match self.launch(&mut request)? {
             Ok(job) => job,
-            Err(error) => return Ok(result::failed_start(&request, &error)),
+            Err(error) => {
+                return Ok(result::failed_start(&request, &error, self.news(Some(&request), true)));
+            }
         };
         let ends_with_its_call = job.stop_on_drop();
 
         let waited = self.wait(&job, request.wait.as_ref(), caller).await;
-        let Some(missing) = waited else {
+        let Some(until) = waited else {
             job.stop().await;
             bail!("the server is shutting down; the command was stopped");
         };
         let entry;
         let mut outcome = if job.ending().is_some() {
-            Outcome::of_call(&job, &request)
+            Outcome::of_call(&job, &request).await
         } else {
             ends_with_its_call.disarm();
             let command = request.argv.last().cloned().unwrap_or_default();
             entry = self.jobs.add(job, command, request.cap, place);
-            Outcome::of_job(&entry)
+            Outcome::of_job(&entry).await
         };
-        outcome.missing = missing;
-        Ok(outcome.into_result(&self.config.connect))
+        outcome.until = until;
+        let news = self.news(Some(&request), outcome.has_failed());
+        Ok(outcome.into_result(&self.config.connect, news))
     }
 
     /// The outer error is a refusal, and the inner one a failed start.
@@ -117,69 +127,56 @@ impl Shell {
         let directory = directory.context(request.dialect.directory_field())?;
         let mut env = Cow::Borrowed(&self.env);
         for (name, value) in &request.env {
-            env.to_mut().insert(name.into(), value.into());
+            set_variable(env.to_mut(), name, value);
         }
-        let least = if request.wait.is_some() { KEPT_FOR_JOBS } else { 0 };
+        let may_be_job = request.wait.is_some();
+        let bytes = request.cap.max(if may_be_job { KEPT_FOR_JOBS } else { 0 });
         let command = Command {
             argv: &request.argv,
             env: &env,
-            directory: directory.as_fd(),
+            directory: &directory,
             timeout: request.timeout,
+            grace: Grace::for_command(self.config.connect.stop_grace()),
             input: Input::new(std::mem::take(&mut request.stdin), request.keep_stdin),
-            keep: Some(Keep { bytes: request.cap.max(least), store: self.store.clone() }),
+            output: Keep { bytes, may_be_job, store: self.store.clone(), is_logged: false }.begin(),
         };
         Ok(Job::start(&self.engine, command, &self.shutdown))
     }
 
-    pub(super) async fn attend(
-        &self,
-        request: JobRequest,
-        caller: &Caller,
-    ) -> anyhow::Result<CallToolResult> {
-        ensure!(!caller.ct.is_cancelled(), "cancelled");
-        let Some(id) = &request.id else { return Ok(result::list(&self.jobs.list())) };
-        let Some(entry) = self.jobs.get(id) else {
-            bail!(
-                "id: unknown job {id:.80}; with no id, job lists those that run and the last {} \
-                 that ended",
-                job::MAX_FINISHED_JOBS
-            );
-        };
-        let seat = (!request.wait.limit.is_zero()).then(|| self.seats.try_acquire()).transpose();
-        let Ok(_seat) = seat else {
-            bail!("too many calls wait for jobs (the limit is {MAX_CALLS_IN_FLIGHT})");
-        };
-        act_on(&entry, &request).await?;
-        // Output is taken only after this, so a cancelled call loses none.
-        let waited = self.wait(&entry.job, Some(&request.wait), caller).await;
-        let missing = waited.context("the server is shutting down; the job was stopped")?;
-        let mut outcome = Outcome::of_job(&entry);
-        outcome.missing = missing;
-        Ok(outcome.into_result(&self.config.connect))
+    /// What a result tells besides the fate of its own command.
+    pub(super) fn news(&self, request: Option<&Request>, has_failed: bool) -> Vec<String> {
+        let mut news = self.notices.take();
+        news.extend(self.root.displacement());
+        news.extend(self.withheld.note_for(request, has_failed));
+        news
     }
 
     /// Waits for the job, and then for room to reply. `None` if no reply is wanted any more;
-    /// otherwise the `until` that did not come, if any.
-    async fn wait<'a>(
+    /// otherwise what `Job::wait` says of the `until`.
+    pub(super) async fn wait<'a>(
         &self,
         job: &Job,
         wait: Option<&'a Wait>,
         caller: &Caller,
-    ) -> Option<Option<&'a str>> {
+    ) -> Option<Option<(&'a str, Past)>> {
         let waiting = async {
-            let missing = job.wait(wait).await;
+            let until = job.wait(wait).await;
             if job.unread_bytes() > SMALL_OUTPUT {
                 self.replies.turn_to_reply().await;
             }
-            missing
+            until
         };
-        let missing = self.while_wanted(caller, waiting).await?;
+        let until = self.while_wanted(caller, waiting).await?;
         // A job's id and its output are given only once, so that reply must not be dropped.
-        (wait.is_none() || self.replies.promise(&caller.id)).then_some(missing)
+        (wait.is_none() || self.replies.promise(&caller.id)).then_some(until)
     }
 
     /// `None` once the call is cancelled or the server shuts down.
-    async fn while_wanted<F: Future>(&self, caller: &Caller, work: F) -> Option<F::Output> {
+    pub(super) async fn while_wanted<F: Future>(
+        &self,
+        caller: &Caller,
+        work: F,
+    ) -> Option<F::Output> {
         tokio::select! {
             biased;
             () = caller.ct.cancelled() => None,
@@ -187,19 +184,4 @@ impl Shell {
             output = work => Some(output),
         }
     }
-}
-
-async fn act_on(Entry { job, .. }: &Entry, request: &JobRequest) -> anyhow::Result<()> {
-    if !request.input.is_empty() {
-        ensure!(job.ending().is_none(), "input: the job has ended; read it without input");
-        let input = job.input.as_ref().context("input: the job was started without keep_stdin")?;
-        input.write(&request.input).context("input")?;
-    }
-    if let Some(input) = job.input.as_ref().filter(|_| request.eof) {
-        input.close();
-    }
-    if request.stop {
-        job.stop().await;
-    }
-    Ok(())
 }

@@ -1,7 +1,7 @@
-//! The MCP handler: lists the tools, and hands each call to `calls`.
+//! The MCP handler: lists the tools, and hands each call to `calls` or `jobs`.
 
 mod calls;
-pub mod transport;
+mod jobs;
 
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -15,9 +15,9 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler};
 use shellproof_common::exec::refusal_as_disabled;
+use shellproof_config::{Config, ToolName};
 
 pub use self::calls::Shell;
-use crate::config::{Config, ToolName};
 use crate::tools::{Dialect, JobRequest, Request, result};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -52,8 +52,10 @@ impl ServerHandler for Shell {
             version.as_deref().unwrap_or(env!("CARGO_PKG_VERSION")),
         );
         server.title.clone_from(title);
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(server)
+        let mut info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build());
+        // A command that lacks a variable may do the wrong thing and still succeed.
+        info.instructions = self.withheld.all();
+        info.with_server_info(server)
     }
 
     async fn list_tools(

@@ -1,34 +1,28 @@
-//! A small process that kills the running commands when the server dies, even by SIGKILL.
+//! A small process that ends the running commands when the server dies, even by SIGKILL.
 //!
-//! It sleeps on a pipe that only the server holds open. The sessions to kill stand in memory
+//! It sleeps on a socket that only the server holds open. The sessions to end stand in memory
 //! that the two share, so a call costs no message and no wake-up.
 
-use std::io::{self, PipeReader, PipeWriter};
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::io;
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, Signal, kill, killpg};
-use nix::sys::wait::waitpid;
-use nix::unistd::{Pid, dup2_stdin, setsid};
-
-use super::{platform, sys};
-
-pub(super) const FREE: i32 = 0;
-const KILL_ROUNDS: usize = 100;
-const KILL_PAUSE: Duration = Duration::from_millis(10);
+use super::SHORT_GRACE;
+use super::os::{Estate, Lifeline, Pid, Slot, Ward};
 
 pub struct Guardian {
-    sessions: &'static [AtomicI32],
+    sessions: &'static [Slot],
     /// Removes what else the server would leave behind. It must take no lock.
     tidy_up: Box<dyn Fn() + Send>,
     /// Absent from the moment that it is reaped, so its id is never stale.
-    process: Option<(Pid, PipeWriter)>,
+    process: Option<Ward>,
+    pub(super) has_taken_over: bool,
 }
 
 impl Guardian {
     /// `slots` is the most commands that can run at once.
     pub fn start(slots: usize, tidy_up: Box<dyn Fn() + Send>) -> io::Result<Self> {
-        let mut guardian = Self { sessions: sys::shared_table(slots)?, tidy_up, process: None };
+        let sessions = Slot::shared_table(slots)?;
+        let mut guardian = Self { sessions, tidy_up, process: None, has_taken_over: false };
         guardian.keep_running()?;
         Ok(guardian)
     }
@@ -36,70 +30,48 @@ impl Guardian {
     /// Starts the process, unless it is there.
     pub(super) fn keep_running(&mut self) -> io::Result<()> {
         if self.process.is_none() {
-            let (reader, lifeline) = io::pipe()?;
-            let Some(pid) = sys::fork()? else { guard(reader, self.sessions, &self.tidy_up) };
-            self.process = Some((pid, lifeline));
+            let life = |lifeline| guard(lifeline, self.sessions, &self.tidy_up);
+            self.process = Some(Ward::start(life)?);
         }
         Ok(())
     }
 
     /// Where the id of the next command must be written. No command starts unguarded.
-    pub(super) fn free_slot(&mut self) -> io::Result<&'static AtomicI32> {
+    pub(super) fn free_slot(&mut self) -> io::Result<&'static Slot> {
         self.keep_running()?;
-        let free = self.sessions.iter().find(|slot| slot.load(SeqCst) == FREE);
+        let free = self.sessions.iter().find(|slot| slot.leader().is_none());
         free.ok_or_else(|| io::Error::other("too many commands are running"))
     }
 
     pub(super) fn note_reaped(&mut self, child: Pid) {
-        if self.process.take_if(|(pid, _)| *pid == child).is_some() {
-            tracing::error!(pid = child.as_raw(), "the guardian died; starting another");
+        if self.process.take_if(|ward| ward.pid == child).is_some() {
+            tracing::error!(pid = %child, "the guardian died; starting another");
         }
     }
 
-    /// By SIGKILL, which also ends one that somebody has stopped.
+    /// Leaves the sessions to it, and returns once it reads their pipes.
+    pub(super) fn hand_over(&mut self) -> io::Result<()> {
+        self.keep_running()?;
+        self.process.as_mut().map_or(Ok(()), Ward::wake)?;
+        self.has_taken_over = true;
+        Ok(())
+    }
+
     pub(super) fn dismiss(&mut self) {
         (self.tidy_up)();
-        if let Some((pid, _lifeline)) = self.process.take() {
-            let _ = kill(pid, Signal::SIGKILL);
-            let _ = waitpid(pid, None);
-        }
+        self.process.take().into_iter().for_each(Ward::end);
     }
 }
 
-/// The guardian's whole life. It may be forked from several threads, so it must not log.
-fn guard(lifeline: PipeReader, sessions: &[AtomicI32], tidy_up: &dyn Fn()) -> ! {
-    // Out of reach of signals meant for the server.
-    let _ = SigSet::all().thread_set_mask();
-    let _ = setsid();
-    platform::rename_this_process(c"shellproof-ward");
-    // The host, and each command, must see EOF when the server closes its end.
-    if dup2_stdin(lifeline).is_ok() {
-        sys::close_all_but_stdin();
-        if sys::await_eof_on_stdin() {
-            kill_sessions(sessions);
-            tidy_up();
-        }
-    }
-    sys::exit_at_once()
-}
-
-fn kill_sessions(table: &[AtomicI32]) {
-    let ids = table.iter().map(|slot| slot.load(SeqCst)).filter(|id| *id != FREE);
-    let sessions: Vec<Pid> = ids.map(Pid::from_raw).collect();
-    if sessions.is_empty() {
-        return;
-    }
-    for leader in &sessions {
-        let _ = killpg(*leader, Signal::SIGKILL);
-    }
-    for _ in 0..KILL_ROUNDS {
-        let members = platform::members_anywhere(&sessions).unwrap_or_default();
-        if members.is_empty() {
-            return;
-        }
-        for member in members {
-            let _ = kill(member.pid, Signal::SIGKILL);
-        }
-        std::thread::sleep(KILL_PAUSE);
+/// The guardian's whole life. It may be forked from several threads, so it must not log. It has a
+/// session of its own, blocks every signal, and holds no descriptor of the server's but `lifeline`.
+fn guard(lifeline: Lifeline, sessions: &[Slot], tidy_up: &dyn Fn()) {
+    // A byte comes from a server that has waited as long as it could, and EOF from a dead one.
+    if let Ok(has_waited) = lifeline.wait() {
+        let spent = if has_waited { SHORT_GRACE } else { Duration::ZERO };
+        let estate = Estate::take_over(sessions, spent);
+        lifeline.close();
+        estate.settle();
+        tidy_up();
     }
 }

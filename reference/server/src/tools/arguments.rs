@@ -7,8 +7,8 @@ use anyhow::{anyhow, bail, ensure};
 use rmcp::model::JsonObject;
 use serde_json::Value;
 use shellproof_common::arguments::Arguments;
+use shellproof_config::{check_variable, parse_duration};
 
-use crate::config::{check_variable, parse_duration};
 use crate::job::{MAX_INPUT_BYTES, MAX_UNTIL_BYTES, Wait};
 
 /// For `until` alone. Some hosts give up on a call at 60 s.
@@ -25,25 +25,30 @@ pub struct JobRequest {
     pub input: String,
     pub eof: bool,
     pub stop: bool,
+    pub restart: bool,
     pub wait: Wait,
 }
 
 impl JobRequest {
     pub fn parse(given: JsonObject) -> anyhow::Result<Self> {
         let given = Arguments(&given);
-        given.refuse_unknown(&["id", "input", "eof", "stop", "wait", "until"])?;
+        given.refuse_unknown(&["id", "input", "eof", "stop", "restart", "wait", "until"])?;
         let request = Self {
             id: given.text("id")?.map(String::from),
             input: input(given, "input")?,
             eof: given.flag("eof")?,
             stop: given.flag("stop")?,
+            restart: given.flag("restart")?,
             wait: wait(given, None)?.unwrap_or_default(),
         };
         let waits = !request.wait.limit.is_zero() || request.wait.until.is_some();
-        let acts = !request.input.is_empty() || request.eof || request.stop || waits;
+        let acts =
+            !request.input.is_empty() || request.eof || request.stop || request.restart || waits;
+        ensure!(!(request.stop && request.restart), "stop and restart: give one of them");
         ensure!(
             request.id.is_some() || !acts,
-            "id: required with input, eof, stop, wait or until; with no argument, job lists the ids"
+            "id: required with input, eof, stop, restart, wait or until; with no argument, job \
+             lists the ids"
         );
         Ok(request)
     }

@@ -2,8 +2,9 @@
 
 use shellproof_common::json::{LONGEST_ESCAPE, escaped_length};
 
+use shellproof_transport::MAX_REPLY_BYTES;
+
 use super::Dialect;
-use super::result::MAX_REPLY_BYTES;
 use crate::job::{Capture, Rendered};
 
 /// Both halves of a reply carry the output, escaped. The rest is left for the envelope.
@@ -17,7 +18,7 @@ pub fn fit(captures: [&Capture; 2], dialect: Dialect, cap: usize, is_saved: bool
     if dialect == Dialect::RunCommand {
         // Each stream is sure of half the cap, and may have what the other leaves.
         let needs = [0, 1]
-            .map(|index| if streams[index].truncated { cap } else { streams[index].text.len() });
+            .map(|index| if streams[index].is_cut() { cap } else { streams[index].text.len() });
         if needs[0] + needs[1] > cap {
             let for_stdout = needs[0].min(cap - needs[1].min(cap / 2));
             streams = [captures[0].render(for_stdout), captures[1].render(cap - for_stdout)];
@@ -25,7 +26,7 @@ pub fn fit(captures: [&Capture; 2], dialect: Dialect, cap: usize, is_saved: bool
     }
     // Hosts cut a long result again, some by its size as JSON and some by its lines. Where the
     // whole is in a file anyway, we can afford to stay clear of that.
-    if is_saved && streams.iter().any(|stream| stream.truncated) {
+    if is_saved && streams.iter().any(|stream| stream.is_cut()) {
         let to_hosts = |text: &str| escaped_length(text).max(LINE_WEIGHT * text.lines().count());
         let together = if dialect == Dialect::Exec { 2 * cap } else { cap };
         shrink(&mut streams, captures, (together + together / 4).max(LEAST_FOR_HOSTS), to_hosts);

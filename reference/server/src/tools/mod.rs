@@ -2,9 +2,12 @@
 
 mod arguments;
 mod fit;
+pub mod outcome;
 pub mod result;
 mod schema;
 mod text;
+mod tidy;
+mod withheld;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,10 +16,11 @@ use anyhow::bail;
 use rmcp::model::JsonObject;
 use shellproof_common::arguments::Arguments;
 use shellproof_common::exec;
+use shellproof_config::Config;
 
 pub use self::arguments::JobRequest;
 pub use self::schema::describe;
-use crate::config::Config;
+pub use self::withheld::Withheld;
 use crate::job::Wait;
 
 /// The last three need the `job` tool.
@@ -101,8 +105,9 @@ impl Request {
                 request.argv.extend(connect.shell_flags());
                 request.argv.push(arguments::command(given, "command")?);
                 // Nobody can feed a command before they have its id.
-                let at_once = request.keep_stdin.then_some(Wait::default());
-                request.wait = arguments::wait(given, config.wait())?.or(at_once);
+                let is_at_once = request.keep_stdin && given.text("until")?.is_none();
+                let usual = if is_at_once { Some(Duration::ZERO) } else { config.wait() };
+                request.wait = arguments::wait(given, usual)?;
                 arguments::duration(given, field)?
             }
         };

@@ -3,79 +3,34 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
+use shellproof_config::Connect;
 
-use super::fit::fit;
+use super::outcome::{Outcome, STREAM_NAMES, exit_code};
 use super::{Dialect, Request, text};
-use crate::config::Connect;
-use crate::job::{Cause, Ending, Entry, Job, Saved, Stream};
+use crate::job::{Cause, Ending, Entry, Saved, Standing};
 use crate::process::Exit;
+use crate::process::os::signal_name;
 
-/// TypeScript clients drop the connection at a longer message.
-pub const MAX_REPLY_BYTES: usize = 10 << 20;
-pub(super) const STREAM_NAMES: [&str; 2] = ["stdout", "stderr"];
 /// So that the list of the most jobs fits in a reply.
 const MAX_LISTED_CHARACTERS: usize = 1000;
 
-/// What a result says of a command.
-pub struct Outcome<'a> {
-    pub(super) dialect: Dialect,
-    /// `None` while it runs.
-    pub(super) ending: Option<Ending>,
-    pub(super) duration: Duration,
-    pub(super) timeout: Duration,
-    pub(super) streams: [Stream; 2],
-    /// Whether the call could have left the command running.
-    pub(super) may_be_job: bool,
-    pub(super) id: Option<&'a str>,
-    /// An `until` that was waited for in vain.
-    pub missing: Option<&'a str>,
-}
-
-impl<'a> Outcome<'a> {
-    /// Reads a command that ended within its call.
-    pub fn of_call(job: &Job, request: &Request) -> Self {
-        Self { may_be_job: request.wait.is_some(), ..Self::read(job, request.dialect, request.cap) }
-    }
-
-    /// Reads what is new of a job.
-    pub fn of_job(entry: &'a Entry) -> Self {
-        Self { id: Some(&entry.id), ..Self::read(&entry.job, Dialect::RunCommand, entry.cap) }
-    }
-
-    fn read(job: &Job, dialect: Dialect, cap: usize) -> Self {
-        Self {
-            dialect,
-            ending: job.ending(),
-            duration: job.duration(),
-            timeout: job.timeout,
-            streams: job.read(|captures| fit(captures, dialect, cap, job.is_saved)),
-            may_be_job: true,
-            id: None,
-            missing: None,
-        }
-    }
-
-    pub fn into_result(self, config: &Connect) -> CallToolResult {
-        let notes = text::notes(&self, config);
+impl Outcome<'_> {
+    /// `news` is what the server has to tell besides.
+    pub fn into_result(self, config: &Connect, news: Vec<String>) -> CallToolResult {
+        let notes = [text::notes(&self, config), news].concat();
         let text = text::whole(&self, &notes, config.tidy_text());
-        let has_note = !notes.is_empty() && (self.may_be_job || config.save_output());
-        let mut fields = self.into_fields();
-        if has_note {
-            fields["note"] = notes.join("\n").into();
-        }
-        success(text, fields)
+        success(text, self.into_fields(), &notes)
     }
 
     fn into_fields(self) -> Value {
-        let ending = self.ending.unwrap_or_default();
+        let ending = self.ending.clone().unwrap_or_default();
         let mut fields = json!({
-            "exit_code": exit_code(self.ending),
+            "exit_code": exit_code(self.ending.as_ref()),
             "duration_ms": self.duration.as_millis() as u64,
             "timed_out": ending.cause == Cause::Timeout,
-            "background_killed": ending.background_killed,
+            "background_killed": ending.sweep.others_ended,
         });
         if let Some(Exit::Signal(number)) = ending.exit {
             fields["signal"] = signal_name(number).into();
@@ -87,6 +42,7 @@ impl<'a> Outcome<'a> {
         if let Some(id) = self.id {
             fields["job"] = id.into();
         }
+        add_standing(&mut fields, self.service);
         let [stdout, stderr] = &self.streams;
         fields["stdout_bytes"] = stdout.total.into();
         fields["stderr_bytes"] = stderr.total.into();
@@ -113,7 +69,11 @@ pub fn refused(reason: &anyhow::Error) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(format!("{reason:#}"))])
 }
 
-pub fn failed_start(request: &Request, error: &std::io::Error) -> CallToolResult {
+pub fn failed_start(
+    request: &Request,
+    error: &std::io::Error,
+    news: Vec<String>,
+) -> CallToolResult {
     let program = &request.argv[0];
     let mut message = format!("cannot start {program:.1024}: {error}");
     if error.kind() == std::io::ErrorKind::NotFound && program.contains(' ') {
@@ -127,45 +87,48 @@ pub fn failed_start(request: &Request, error: &std::io::Error) -> CallToolResult
         streams: Default::default(),
         may_be_job: request.wait.is_some(),
         id: None,
-        missing: None,
+        service: None,
+        until: None,
     };
-    let mut result = CallToolResult::error(vec![ContentBlock::text(&message)]);
-    result.structured_content.insert(nothing.into_fields())["error"] = message.into();
+    let mut fields = nothing.into_fields();
+    fields["error"] = message.clone().into();
+    let mut result = success([&[message], &*news].concat().join("\n"), fields, &news);
+    result.is_error = Some(true);
     result
 }
 
-pub fn list(entries: &[Arc<Entry>]) -> CallToolResult {
+pub fn list(entries: &[Arc<Entry>], news: Vec<String>) -> CallToolResult {
     let mut lines = Vec::new();
     let mut jobs = Vec::new();
-    for Entry { id, command, job, .. } in entries.iter().map(Arc::as_ref) {
+    for Entry { id, command, job, service, .. } in entries.iter().map(Arc::as_ref) {
         let command = format!("{command:.MAX_LISTED_CHARACTERS$}");
-        lines.push(text::listed(id, &command, job));
-        jobs.push(json!({
+        lines.push(text::listed(id, &command, job, service.as_ref()));
+        let mut fields = json!({
             "id": id,
             "command": command,
             "running": job.ending().is_none(),
-            "exit_code": exit_code(job.ending()),
+            "exit_code": exit_code(job.ending().as_ref()),
             "duration_ms": job.duration().as_millis() as u64,
-        }));
+        });
+        add_standing(&mut fields, service.as_ref());
+        jobs.push(fields);
     }
-    let text = if lines.is_empty() { "no jobs".into() } else { lines.join("\n") };
-    success(text, json!({"jobs": jobs}))
+    lines.extend(jobs.is_empty().then(|| "no jobs".into()));
+    success([&*lines, &*news].concat().join("\n"), json!({"jobs": jobs}), &news)
 }
 
-fn success(text: String, fields: Value) -> CallToolResult {
+fn add_standing(fields: &mut Value, service: Option<&Standing>) {
+    if let Some(Standing { state, starts, trouble }) = service {
+        (fields["state"], fields["starts"]) = ((*state).into(), (*starts).into());
+        trouble.iter().for_each(|trouble| fields["trouble"] = trouble.as_str().into());
+    }
+}
+
+fn success(text: String, mut fields: Value, notes: &[String]) -> CallToolResult {
+    if !notes.is_empty() {
+        fields["note"] = notes.join("\n").into();
+    }
     let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
     result.structured_content = Some(fields);
     result
-}
-
-/// A command that we ended has none, even if it caught the signal and exited.
-fn exit_code(ending: Option<Ending>) -> i32 {
-    match ending {
-        Some(Ending { cause: Cause::OwnExit, exit: Some(Exit::Code(code)), .. }) => code,
-        _ => -1,
-    }
-}
-
-pub(super) fn signal_name(number: i32) -> String {
-    Signal::try_from(number).map_or_else(|_| format!("SIG{number}"), |signal| signal.to_string())
 }

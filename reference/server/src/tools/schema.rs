@@ -6,14 +6,21 @@ use rmcp::model::Tool;
 use serde_json::{Value, json};
 use shellproof_common::exec::{self, CommandTool, field};
 
-use crate::config::{Config, ToolName};
+use shellproof_config::{Config, ToolName};
 
-pub fn describe(name: ToolName, config: &Config, root: &Path) -> Tool {
-    let mut tool = Tool::from(match name {
+use crate::process::os::CAN_DETACH;
+
+/// `limits` are those of the sandbox.
+pub fn describe(name: ToolName, config: &Config, root: &Path, limits: Option<&str>) -> Tool {
+    let mut tool = match name {
         ToolName::Exec => describe_exec(config, root),
         ToolName::RunCommand => describe_run_command(config, root),
-        ToolName::Job => describe_job(),
-    });
+        ToolName::Job => describe_job(config),
+    };
+    if let Some(limits) = limits.filter(|_| name != ToolName::Job) {
+        tool.description += &format!(" {limits}");
+    }
+    let mut tool = Tool::from(tool);
     tool.name = config.name_of(name).into();
     tool.output_schema.take_if(|_| !config.structured_results());
     tool
@@ -31,11 +38,20 @@ fn describe_exec(config: &Config, root: &Path) -> CommandTool {
     let directory = format!("Where to start: {} (the default) or below it", root.display());
     let mut output = exec::output_schema();
     if config.connect.save_output() {
-        add(&mut output, "string", &["stdout_file", "stderr_file", "note"]);
+        add(&mut output, "string", &["stdout_file", "stderr_file"]);
     }
+    let summary = "Run a program with arguments, without a shell.";
+    let description = if CAN_DETACH {
+        exec::description(summary)
+    } else {
+        format!(
+            "{summary} When it exits or times out, everything it started is killed. Long output \
+             keeps its head and tail."
+        )
+    };
     CommandTool {
         name: "exec",
-        description: exec::description("Run a program with arguments, without a shell."),
+        description,
         properties: exec::properties(&directory, &timeouts(config), &caps(config)),
         required: &["cmd"],
         output,
@@ -57,13 +73,14 @@ fn describe_run_command(config: &Config, root: &Path) -> CommandTool {
     add(&mut output, "string", &["stdout", "stderr"]);
     add(&mut output, "boolean", &["timed_out", "truncated"]);
     let mut output = exec::record(output["properties"].take());
-    add(&mut output, "string", &["signal", "error"]);
+    add(&mut output, "string", &["signal", "error", "note"]);
 
     let shell = config.connect.shell();
-    let warning = if Path::new(shell).ends_with("bash") { "" } else { " (not bash)" };
+    let warning = config.connect.shell_warning();
+    let even = if CAN_DETACH { "`&` and nohup" } else { "`start`" };
     let mut description = format!(
         "Run a command line in a fresh {shell}{warning}, with no terminal. When it exits, all it \
-         started is killed, `&` and nohup too. "
+         started is killed, {even} too. "
     );
     if config.offers_jobs() {
         description +=
@@ -72,25 +89,25 @@ fn describe_run_command(config: &Config, root: &Path) -> CommandTool {
         properties["wait"] = field("string", &format!("Reply with a job id after this{default}"));
         properties["until"] = field("string", "Or once it prints this text");
         properties["keep_stdin"] = field("boolean", "For job's input");
-        add(&mut output, "string", &["job", "note"]);
+        add(&mut output, "string", &["job"]);
         add(&mut output, "boolean", &["running", "stopped"]);
-    } else {
+    } else if CAN_DETACH {
         description += "To keep a process running, run `setsid PROGRAM >log 2>&1 &`. ";
     }
     description += "Long output keeps its head and tail";
     if config.connect.save_output() {
         description += "; grep the file that is named for the rest";
-        add(&mut output, "string", &["stdout_file", "stderr_file", "note"]);
+        add(&mut output, "string", &["stdout_file", "stderr_file"]);
     }
     description += ". Durations are like \"90s\" or \"2m\".";
     CommandTool { name: "run_command", description, properties, required: &["command"], output }
 }
 
-fn describe_job() -> CommandTool {
+fn describe_job(config: &Config) -> CommandTool {
     // Listing `run_command`'s fields again would take a fifth of the whole list.
     let mut output = json!({"type": "object"});
     output["properties"]["jobs"] = json!({"type": "array", "items": {"type": "object"}});
-    CommandTool {
+    let mut tool = CommandTool {
         name: "job",
         description: "Get the status and new output of a job from run_command, as in its result. \
                       With no id, list the jobs."
@@ -105,7 +122,12 @@ fn describe_job() -> CommandTool {
         }),
         required: &[],
         output,
+    };
+    if !config.before.is_empty() {
+        tool.description += " The project's services are jobs too.";
+        tool.properties["restart"] = field("boolean", "Start a service again");
     }
+    tool
 }
 
 fn add(schema: &mut Value, kind: &str, names: &[&str]) {

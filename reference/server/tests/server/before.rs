@@ -6,13 +6,13 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrIn};
 use serde_json::json;
 
-use crate::support::{Scratch, Server, assert_contains};
+use crate::support::{AtOnce, Scratch, Server, assert_contains};
 
 /// A loopback port that is ours, and refuses connections until it is opened.
-struct ClosedPort(OwnedFd);
+pub struct ClosedPort(OwnedFd);
 
 impl ClosedPort {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let fd =
             socket::socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None);
         let fd = fd.unwrap();
@@ -20,11 +20,11 @@ impl ClosedPort {
         Self(fd)
     }
 
-    fn address(&self) -> String {
+    pub fn address(&self) -> String {
         socket::getsockname::<SockaddrIn>(self.0.as_raw_fd()).unwrap().to_string()
     }
 
-    fn open(&self) {
+    pub fn open(&self) {
         socket::listen(&self.0, Backlog::MAXCONN).unwrap();
     }
 }
@@ -120,4 +120,59 @@ fn a_healthcheck_that_times_out_or_is_cancelled_is_an_error() {
     assert_contains(&server.logged("healthcheck"), "ERROR healthcheck timed out");
     let waiting = scratch.serve(gated(&port.address(), "5m"));
     assert_contains(&waiting.close().log, "ERROR healthcheck cancelled");
+}
+
+#[test]
+fn a_crash_restarts_except_in_the_sources_form_and_the_model_is_told_once() {
+    for (form, starts) in [("preset: agent", 3), ("", 3), ("sources: {a: {type: shell}}", 1)] {
+        for signal in ["SEGV", "KILL", "TERM"] {
+            let scratch = Scratch::new();
+            let command = format!("ulimit -c 0; echo >>starts; kill -{signal} $$");
+            let before =
+                json!([{"command": command, "restart": {"max_attempts": 3, "delay": "1ms"}}]);
+            let mut server = scratch.serve(format!("{form}\nbefore: {before}"));
+            server.logged(if starts == 1 { "was killed" } else { "restart budget exhausted" });
+            let text = server.text("run_command", json!({"command": "wc -l <starts"}));
+            assert_contains(&text, &format!("{command:?} has ended with signal"));
+            assert!(text.ends_with(&format!("\n{starts}\n")), "{text}");
+            assert_eq!(server.text("run_command", json!({"command": "true"})), "exit code 0");
+        }
+    }
+}
+
+#[test]
+fn a_service_that_was_started_in_the_background_is_not_killed_in_silence() {
+    let scratch = Scratch::new();
+    let mut server = scratch.serve("before: [{command: sleep 60 &}]");
+    assert_contains(&server.logged("background"), "WARN");
+    assert_contains(&server.text("exec", json!({"cmd": "true"})), "run it in the foreground");
+}
+
+#[test]
+fn a_port_that_a_stranger_holds_makes_no_service_healthy() {
+    [
+        ("exit 1", json!({"max_attempts": 1}), "another process holds"),
+        ("sleep 0.1; exit 1", json!({"max_attempts": 3, "delay": "1ms"}), "another process holds"),
+        ("exit 1", json!({"delay": "1ms"}), "was not ready"),
+        ("exec sleep 60", json!({}), "was open before it started"),
+    ]
+    .at_once(|(command, restart, expected)| {
+        let (scratch, stranger) = (Scratch::new(), ClosedPort::new());
+        stranger.open();
+        let timeout = if expected == "was not ready" { "300ms" } else { "60s" };
+        let healthcheck = json!({"tcp": stranger.address(), "timeout": timeout});
+        let before = json!({"command": command, "restart": restart, "healthcheck": healthcheck});
+        let mut server = scratch.serve(json!({"before": [before]}).to_string());
+        assert_contains(&server.text("exec", json!({"cmd": "true"})), expected);
+        assert!(!server.close().log.contains("passed"), "{command}");
+    });
+}
+
+#[test]
+fn a_port_that_opens_after_its_service_has_failed_is_a_strangers() {
+    let (scratch, port) = (Scratch::new(), ClosedPort::new());
+    let mut server = scratch.serve(gated(&port.address(), "5m").replace("true", "false"));
+    server.logged("before command failed");
+    port.open();
+    assert_contains(&server.logged("healthcheck"), "ERROR healthcheck failed");
 }

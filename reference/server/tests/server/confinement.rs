@@ -56,16 +56,37 @@ fn a_root_that_is_moved_stays_the_root() {
 }
 
 #[test]
-fn a_deleted_root_may_come_back_but_not_as_a_symlink() {
+fn a_new_directory_at_the_path_of_a_moved_root_is_the_root() {
+    let scratch = Scratch::new();
+    let mut server = serve_in_root(&scratch);
+    assert_contains(
+        &server.text("run_command", json!({"command": "mv ../root ../old"})),
+        "was moved",
+    );
+    assert_eq!(server.text("run_command", json!({"command": "mkdir ../root"})), "exit code 0");
+    assert_eq!(scratch.redact(&server.shell("pwd")), "[scratch]/root\n");
+}
+
+#[test]
+fn a_command_can_bring_a_deleted_root_back_but_not_as_a_symlink() {
     let scratch = Scratch::new();
     let (mut server, root) = (serve_in_root(&scratch), scratch.join("root"));
-    fs::remove_dir_all(&root).unwrap();
-    assert_contains(&server.refusal("exec", json!({"cmd": "pwd"})), "was deleted");
+    let removal = server.text("exec", json!({"cmd": "rm", "args": ["-r", root]}));
+    assert_contains(&removal, &format!("mkdir -p {root:?}"));
+    for directory in ["inside".as_ref(), scratch.path(), &root] {
+        assert_contains(
+            &server.refusal("exec", json!({"cmd": "pwd", "cwd": directory})),
+            "was deleted",
+        );
+    }
     symlink("outside", &root).unwrap();
-    assert_contains(&server.refusal("exec", json!({"cmd": "pwd"})), "was deleted");
-    fs::remove_file(&root).unwrap();
-    fs::create_dir(&root).unwrap();
-    assert_eq!(scratch.redact(&server.shell("pwd")), "[scratch]/root\n");
+    assert_contains(&server.text("exec", json!({"cmd": "touch", "args": ["file"]})), "was deleted");
+    assert!(!scratch.join("outside/file").exists());
+    server.shell(&format!("rm {root:?} && mkdir -p {root:?}"));
+    assert_eq!(
+        scratch.redact(&server.text("exec", json!({"cmd": "pwd"}))),
+        "exit code 0\nstdout:\n[scratch]/root\n"
+    );
 }
 
 #[test]

@@ -17,15 +17,6 @@ fn children(server: &Server) -> Vec<Pid> {
     list.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
 }
 
-/// The processes that were started in `scratch` and still run.
-fn running_in(scratch: &Scratch) -> Vec<Pid> {
-    let entries = fs::read_dir("/proc").unwrap().flatten();
-    let inside = entries.filter(|entry| {
-        fs::read_link(entry.path().join("cwd")).is_ok_and(|directory| directory == scratch.path())
-    });
-    inside.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
-}
-
 /// `KILLS=1000` makes it a measurement.
 #[test]
 fn sigkill_during_a_burst_of_spawns_leaves_no_command() {
@@ -41,8 +32,8 @@ fn sigkill_during_a_burst_of_spawns_leaves_no_command() {
         started.read_exact(&mut vec![0; 1 + round % 20]).unwrap();
         server.signal(Signal::SIGKILL);
         drop(server);
-        let is_empty = eventually(|| running_in(&scratch).is_empty());
-        running_in(&scratch).into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+        let is_empty = eventually(|| scratch.running().is_empty());
+        scratch.running().into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
         assert!(is_empty, "kill {round} left a command running");
     }
 }
@@ -72,8 +63,9 @@ fn a_stopped_guardian_does_not_hold_up_the_exit() {
 }
 
 /// The server in namespaces of its own, after `mount`. `None` where users may not make any.
-fn confined(scratch: &Scratch, mount: &str) -> Option<Command> {
-    let script = format!("{mount} && setpriv --bounding-set=-all --inh-caps=-all \"$0\"; exit");
+pub fn confined(scratch: &Scratch, mount: &str) -> Option<Command> {
+    let script =
+        format!("{mount} && setpriv --bounding-set=-all --inh-caps=-all \"$0\" \"$@\"; exit");
     let unshare = |script: &str| {
         let mut command = scratch.command("unshare");
         command.args(["--map-root-user", "--mount", "--pid", "--fork", "sh", "-c", script, BINARY]);
@@ -148,7 +140,9 @@ fn a_process_limit_at_launch_silences_neither_the_log_nor_the_healthchecks() {
     let scratch = Scratch::new();
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("localhost:{}", port.local_addr().unwrap().port());
-    let before = json!({"command": "true", "healthcheck": {"tcp": address, "interval": "10ms"}});
+    let healthcheck = json!({"tcp": address, "interval": "10ms"});
+    let before =
+        json!({"command": "true", "healthcheck": healthcheck, "restart": {"delay": "10ms"}});
     fs::write(scratch.join("config.json"), json!({"before": [before]}).to_string()).unwrap();
     // In a user namespace the limit counts the server's two threads and its guardian alone.
     let limited = |program: &str| {

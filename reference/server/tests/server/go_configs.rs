@@ -45,7 +45,7 @@ fn a_cap_may_be_any_number_and_is_lowered_to_1_mib() {
 
 #[test]
 fn what_go_passes_over_is_a_warning() {
-    let before = "[{command: a, name: b, restart: {c: 1}, healthcheck: {http: d}}, null]";
+    let before = "[{command: a, label: b, restart: {c: 1}, healthcheck: {grpc: d}}, null]";
     let rest = format!("x-shared: &shared {{A: b}}\nbefore: {before}");
     let config =
         file("timeot: 3s, env: {A=B: c}", "note: [1]\n    tools: {remove: ['*x'], y: }", &rest);

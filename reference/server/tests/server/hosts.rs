@@ -56,6 +56,22 @@ fn an_unread_stderr_blocks_neither_commands_nor_the_exit() {
 }
 
 #[test]
+fn what_an_unread_stderr_has_missed_is_counted() {
+    let scratch = Scratch::new();
+    let (fifo, (unread, stderr)) = (scratch.fifo("hold"), std::io::pipe().unwrap());
+    let config = "before: [{command: 'head -c 8M /dev/zero; cat hold'}]";
+    let server = Server::start(scratch.configured(config).stderr(stderr));
+    let _past_its_output = fifo.reader();
+    let log = std::thread::spawn(|| std::io::read_to_string(unread).unwrap());
+    server.close();
+    let log = log.join().unwrap();
+    let counts = log.split("[... ").skip(1).map(|rest| rest.split(' ').next().unwrap());
+    let omitted: usize = counts.map(|count| count.parse::<usize>().unwrap()).sum();
+    assert!(omitted > 0);
+    assert_eq!(omitted + log.matches('\0').count(), 8 << 20);
+}
+
+#[test]
 fn a_call_cut_short_by_a_signal_says_so() {
     let scratch = Scratch::new();
     let (mut server, fifo) = (scratch.serve(""), scratch.fifo("hold"));

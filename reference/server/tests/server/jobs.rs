@@ -170,8 +170,8 @@ fn jobs_end_with_the_server_however_it_ends() {
 fn jobs_count_as_calls_in_flight_and_a_full_server_can_still_stop_one() {
     let scratch = Scratch::new();
     let (mut server, fifo) = (scratch.serve(""), scratch.fifo("hold"));
-    let first = server.start_job("exec sleep 60");
-    (1..511).for_each(|_| drop(server.start_job("exec sleep 60")));
+    let first = server.start_job("exec sleep 600");
+    (1..511).for_each(|_| drop(server.start_job("exec sleep 600")));
     server.start_job("exec cat hold");
     let last = fifo.reader();
     assert_contains(&server.refusal("exec", json!({"cmd": "true"})), "the limit is 512");

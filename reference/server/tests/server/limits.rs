@@ -13,7 +13,8 @@ const MIB: usize = 1 << 20;
 fn memory_stays_under_16_mib_while_a_command_prints_1_gib() {
     let scratch = Scratch::new();
     let mut server = scratch.serve("");
-    let result = server.run("exec", json!({"cmd": "head", "args": ["-c", "1G", "/dev/zero"]}));
+    let flood = json!({"cmd": "head", "args": ["-c", "1G", "/dev/zero"], "timeout_seconds": 300});
+    let result = server.run("exec", flood);
     assert_eq!(result["stdout_bytes"], 1024 * MIB);
     assert!(server.peak_mib() < 16, "{} MiB", server.peak_mib());
 }
@@ -130,4 +131,18 @@ fn running_out_of_processes_fails_that_call_alone() {
     let usual = getrlimit(Resource::RLIMIT_NPROC).unwrap().0;
     server.set_limit(scratch.unprivileged("prlimit"), "nproc", usual);
     assert_eq!(server.shell("echo alive"), "alive\n");
+}
+
+#[test]
+fn an_id_or_a_token_that_no_reply_could_hold_is_refused_before_it_is_copied() {
+    let huge = "x".repeat((16 << 20) - 1024);
+    let scratch = Scratch::new();
+    let mut server = scratch.serve("");
+    let call = json!({"name": "exec", "arguments": {"cmd": "touch", "args": ["ran"]}});
+    let request = json!({"jsonrpc": "2.0", "id": huge, "method": "tools/call", "params": call});
+    server.write(request.to_string());
+    let reply = server.request("ping", json!({"_meta": {"progressToken": huge}}));
+    assert_contains(&reply.to_string(), "too long to be sent back");
+    assert!(!scratch.join("ran").exists());
+    assert!(server.peak_mib() < 64, "{} MiB", server.peak_mib());
 }

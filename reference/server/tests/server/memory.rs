@@ -31,6 +31,18 @@ fn a_request_of_16_mib_takes_under_64_mib_whatever_it_holds() {
             filled(r#"{"jsonrpc":"2.0","id":9,"method":"x","params":{"a":"\n"#, "x", r#""}}"#),
             "-32601",
         ),
+        (filled(&format!(r#"{call}{{"cmd":"\n"#), "x", r#""}},"id":9}"#), "cmd: "),
+        (filled(&format!(r#"{args}[],"stdin":"\n"#), "x", r#""}},"id":9}"#), "stdin: "),
+        (filled(&format!(r#"{args}[],"env":{{"A":"\n"#), "x", r#""}}},"id":9}"#), "env: "),
+        (filled(&format!(r#"{args}[],"\n"#), "x", r#"":0}},"id":9}"#), "unknown argument"),
+        (
+            filled(&format!(r#"{args}[],"timeout_seconds":"\"\n"#), "x", r#"\""}},"id":9}"#),
+            "expected",
+        ),
+        (
+            filled(&format!(r#"{call}{{}},"_meta":{{"a":"\n"#), "x", r#""}},"id":9}"#),
+            "cmd: required",
+        ),
     ];
     for (request, refusal) in cases {
         let scratch = Scratch::new();

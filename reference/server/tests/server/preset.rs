@@ -84,7 +84,8 @@ fn the_text_is_tidy_and_the_structured_half_exact() {
     let result = scratch
         .serve("preset: agent")
         .call("run_command", json!({"command": "cat", "stdin": output}));
-    assert_eq!(result["content"][0]["text"], "exit code 0\nstdout:\nred\n100%\n\tend");
+    let label = r"stdout (29 bytes omitted: terminal escapes, \r and what it redraws):";
+    assert_eq!(result["content"][0]["text"], format!("exit code 0\n{label}\nred\n100%\n\tend"));
     assert_eq!(result["structuredContent"]["stdout"], output);
 }
 
@@ -97,4 +98,17 @@ fn without_structured_results_there_is_only_the_text() {
         let result = server.call("exec", arguments);
         assert!(result.get("structuredContent").is_none() && result["content"][0]["text"] != "");
     }
+}
+
+#[test]
+fn keep_stdin_gives_the_id_at_once_whatever_the_configs_wait() {
+    let scratch = Scratch::new();
+    let mut server = scratch.serve("{preset: agent, connect: {wait: 30m}}");
+    let id = &server.run("run_command", json!({"command": "head -n 1", "keep_stdin": true}))["job"];
+    assert_eq!(
+        server.run("job", json!({"id": id, "input": "Ada\n", "wait": "60s"}))["stdout"],
+        "Ada\n"
+    );
+    let asking = json!({"command": "echo name?; cat", "keep_stdin": true, "until": "name?"});
+    assert_eq!(server.run("run_command", asking)["stdout"], "name?\n");
 }

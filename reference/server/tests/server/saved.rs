@@ -8,6 +8,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use crate::faults::confined;
 use crate::support::{BINARY, Scratch, Server, assert_contains, eventually};
 
 fn serve(scratch: &Scratch) -> Server {
@@ -65,7 +66,8 @@ fn a_stream_keeps_64_mib_and_all_together_256_with_the_oldest_going_first() {
     assert_eq!(file(&over).metadata().unwrap().len(), 64 << 20);
     let whole: Vec<Value> = (0..3).map(|_| run(&mut server, "head -c 64M /dev/zero")).collect();
     assert!(file(&over).exists() && whole.iter().all(|result| result.get("note").is_none()));
-    run(&mut server, "seq 9000");
+    let note = run(&mut server, "seq 9000")["note"].to_string();
+    assert_contains(&note, &format!("{} was removed to make room", file(&over).display()));
     assert!(!file(&over).exists() && whole.iter().all(|result| file(result).exists()));
 }
 
@@ -112,4 +114,43 @@ fn a_result_that_is_cut_is_too_small_for_hosts_to_cut_again() {
         assert!(json.len() < 11_000 && json.matches(r"\n").count() < 1900, "{}", json.len());
         assert!(result["stderr"].as_str().unwrap().ends_with("last\n"));
     }
+}
+
+#[test]
+fn a_file_that_no_longer_holds_the_output_is_not_named() {
+    let changes =
+        [": >$F", "echo more >>$F", "sed -i s/1/2/ $F", "printf 2 1<>$F; touch -d @0 $F", "rm $F"];
+    for (change, rest) in changes.into_iter().flat_map(|it| [(it, ""), (it, "seq 9000")]) {
+        let scratch = Scratch::new();
+        let (mut server, fifo) = (serve(&scratch), scratch.fifo("hold"));
+        let command = format!("seq 9000; cat hold; {rest}");
+        let first = server.run("run_command", json!({"command": command, "until": "9000\n"}));
+        server.run("run_command", json!({"command": change, "env": {"F": file(&first)}}));
+        drop(fifo.reader());
+        let last = server.run("job", json!({"id": first["job"], "wait": "60s"}));
+        assert_eq!(last.get("stdout_file"), None, "{change}");
+        assert_contains(last["note"].as_str().unwrap(), "stdout is not saved: its file was");
+    }
+}
+
+#[test]
+fn a_small_tmpdir_keeps_three_quarters_of_its_room_and_of_its_files() {
+    let scratch = Scratch::new();
+    fs::create_dir(scratch.join("tmp")).unwrap();
+    let Some(mut command) = confined(&scratch, "mount -t tmpfs -o size=8m,nr_inodes=40 none tmp")
+    else {
+        return;
+    };
+    let mut server =
+        Server::start(command.arg("--preset=agent").env("TMPDIR", scratch.join("tmp")));
+    for _ in 0..10 {
+        file(&run(&mut server, "head -c 900K /dev/zero"));
+    }
+    server.shell("head -c 6M /dev/zero >tmp/own && rm tmp/own");
+    let flood = run(&mut server, "head -c 9M /dev/zero");
+    assert_contains(flood["note"].as_str().unwrap(), "only the first 2 MiB");
+    for _ in 0..40 {
+        file(&run(&mut server, "seq 3000"));
+    }
+    server.shell("cd tmp && touch $(seq 28)");
 }

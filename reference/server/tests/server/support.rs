@@ -26,7 +26,11 @@ pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn new() -> Self {
-        let parent = std::env::temp_dir().canonicalize().unwrap();
+        Self::below(&std::env::temp_dir())
+    }
+
+    pub fn below(parent: &Path) -> Self {
+        let parent = parent.canonicalize().unwrap();
         Self(tempfile::Builder::new().prefix("shellproof-").tempdir_in(parent).unwrap())
     }
 
@@ -79,7 +83,21 @@ impl Scratch {
 
     pub fn fifo(&self, name: &str) -> Fifo {
         mkfifo(&self.join(name), Mode::S_IRWXU).unwrap();
+        self.existing_fifo(name)
+    }
+
+    pub fn existing_fifo(&self, name: &str) -> Fifo {
         Fifo(self.join(name))
+    }
+
+    /// The processes that were started here and still run.
+    pub fn running(&self) -> Vec<Pid> {
+        let entries = fs::read_dir("/proc").unwrap().flatten();
+        let inside = entries.filter(|entry| {
+            fs::read_link(entry.path().join("cwd")).is_ok_and(|directory| directory == self.path())
+        });
+        let ids = inside.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        ids.map(Pid::from_raw).collect()
     }
 
     /// Makes `text` the same on every run.
@@ -231,7 +249,8 @@ impl Server {
     /// The id of a command that is left running.
     #[track_caller]
     pub fn start_job(&mut self, command: &str) -> Value {
-        let mut result = self.run("run_command", json!({"command": command, "wait": "0s"}));
+        let arguments = json!({"command": command, "wait": "0s", "timeout": "300s"});
+        let mut result = self.run("run_command", arguments);
         assert_eq!(result["running"], true, "{result}");
         result["job"].take()
     }
@@ -325,6 +344,18 @@ fn rest(lines: &Receiver<String>) -> Vec<String> {
     };
     std::iter::from_fn(next).collect()
 }
+
+/// For cases that mostly wait.
+pub trait AtOnce: IntoIterator<Item: Send> + Sized {
+    fn at_once(self, test: impl Fn(Self::Item) + Sync) {
+        let test = &test;
+        thread::scope(|scope| {
+            self.into_iter().for_each(|case| _ = scope.spawn(move || test(case)))
+        });
+    }
+}
+
+impl<T: Send, const N: usize> AtOnce for [T; N] {}
 
 /// Waits for a change that sends no event, and says whether it came.
 pub fn eventually(mut holds: impl FnMut() -> bool) -> bool {

@@ -1,5 +1,6 @@
 //! A shell tool runs the shell that it names, and gives it the command unchanged.
 
+mod programs;
 mod script;
 
 use std::collections::BTreeSet;
@@ -8,7 +9,7 @@ use shellproof_probe::Digest;
 
 use self::script::{Probes, Script};
 use crate::checks::prelude::*;
-use crate::lab::skip_if_policy;
+use crate::lab::unless_refused;
 
 pub const ROWS: &[Row] = &[SHELL_SYNTAX, NAMED_SHELL];
 
@@ -32,41 +33,67 @@ const SHELL_SYNTAX: Row = Row {
     id: "exec/shell-syntax",
     level: Must,
     tags: &[Property],
-    needs: &[Need::Shell],
+    needs: &[Need::Shell, Need::Folder],
     requirement: "Shell tools: generated scripts of any printable text, any number of lines, any \
-                  ending and up to 64 KiB give what the same shell gives when run directly.",
+                  ending and up to 64 KiB give what the same shell gives when run directly. So do \
+                  everyday programs on files, such as `ls`, `cat` and `grep`.",
     why: "Models write pipelines, here-documents and whole files without a second thought.",
-    fix: "Give the whole text to `sh -c` as one argument. Do not trim it, wrap it or add to it.",
+    fix: "Give the whole text to `sh -c` as one argument. Do not trim it, wrap it, add to it \
+          or answer it yourself.",
     check: shell_syntax,
 };
 
 fn shell_syntax(lab: &mut Lab) -> Checked {
     lab.fewer_cases(2);
     // The scripts keep to POSIX, so where the same shell is not at hand, `sh` stands in.
-    let shell = running_shell(lab).ok().and_then(|name| which::which(name).ok());
+    let shell = unless_skipped(lab, running_shell)?.and_then(|name| which::which(name).ok());
     let shell = shell.map_or("/bin/sh".into(), |path| text_of(&path));
     lab.for_all(Script::any(), Script::edges(), |lab, script| {
         let expected = run_directly(lab, &shell, script)?;
         let (observed, outcome) = run_by_server(lab, script)?;
         let was_refused = observed.is_empty();
         if was_refused {
-            skip_if_policy(&outcome)?;
-            let too_long = regex!(r"(?i)too (?:long|large|big)|(?:max\w*|limit)\b.{0,40}\d{3}|\d{3}.{0,20}(?:characters|bytes)");
-            if outcome.is_refusal() && too_long.is_match(&outcome.parts.everything()) {
-                return skip(format!("the server refuses a command of this length ({outcome})"));
-            }
+            unless_too_long(lab, &outcome)?;
+            unless_refused(&outcome)?;
         }
         let differs = |index: &usize| expected.get(*index) != observed.get(*index);
         if let Some(index) = (0..=expected.len()).find(differs) {
             let show = |seen: Option<&Start>| seen.map_or("no such start".into(), Start::to_string);
             return Err(breach(
-                format!("as in `{shell} -c`, start {} has {}", index + 1, show(expected.get(index))),
+                format!(
+                    "as in `{shell} -c`, start {} has {}",
+                    index + 1,
+                    show(expected.get(index))
+                ),
                 format!("{}; the result: {outcome}", show(observed.get(index))),
             ));
         }
-        let is_success = outcome.has_status(0) && outcome.has(Stream::Stdout, OUT);
-        require(is_success, format!("as in `{shell} -c`, success with stdout {OUT:?}"), outcome)
-    })
+        gives(&outcome, 0, format!("as in `{shell} -c`, success with stdout {OUT:?}"))
+    })?;
+    unless_skipped(lab, |lab| programs::give_what_they_give_directly(lab, &shell)).map(drop)
+}
+
+/// A refusal for length names its limit: a plain command just below that runs, and not one above.
+fn unless_too_long(lab: &mut Lab, refusal: &Outcome) -> Checked {
+    /// For the script's name.
+    const SLACK: usize = 16;
+    let said = refusal.parts.everything();
+    let numbers = regex!(r"(?i)\b(\d[\d,_]{0,6}) ?(k)?").captures_iter(&said).filter_map(|found| {
+        let number: usize = found[1].replace([',', '_'], "").parse().ok()?;
+        Some(if found.get(2).is_some() { number << 10 } else { number })
+    });
+    let shortest = lab.probe().len() + 2 * SLACK;
+    let limits: Vec<usize> = numbers.filter(|it| (shortest..=1 << 17).contains(it)).collect();
+    for limit in limits.into_iter().take(4) {
+        let mut runs = |length: usize| -> Checked<bool> {
+            let padding = format!(" {}", "z".repeat(length - lab.probe().len()));
+            Ok(lab.attempt(Call::new([]).between("", &padding))?.leader.is_some())
+        };
+        if runs(limit - SLACK)? && !runs(limit + SLACK)? {
+            return restricted(format!("the server takes no command longer than {limit}"));
+        }
+    }
+    Ok(())
 }
 
 /// What one start of the probe was given. Output would bring in the faults of other rows.
@@ -104,7 +131,7 @@ fn save_probes(
 
 fn starts(lab: &Lab, trees: impl Fn() -> [Tree; 3]) -> Vec<Start> {
     // What a probe has read may be on its way to the witness still.
-    lab.bell().holds_within(timing::promptly(), || trees().iter().all(Tree::has_ended));
+    lab.notifier().holds_within(timing::promptly(), || trees().iter().all(Tree::has_ended));
     let mut probes: Vec<Probe> = trees().into_iter().flatten().collect();
     probes.sort_by_key(|probe| probe.started);
     let start = |probe: Probe| Start {
@@ -120,7 +147,7 @@ fn run_directly(lab: &mut Lab, shell: &str, script: &Script) -> Checked<Vec<Star
     let (before, after) = script.render(&probes);
     let text = format!("{before}{} {}{after}", shell_word(&program), saved[2]);
     if !lab.run_directly(&[shell.into(), "-c".into(), text])? {
-        return skip(format!("{shell} itself does not take the script"));
+        return unmet(format!("{shell} itself does not take the script"));
     }
     Ok(starts(lab, || saved.each_ref().map(SavedScript::tree)))
 }
@@ -152,14 +179,14 @@ fn named_shell(lab: &mut Lab) -> Checked {
         .into_iter()
         .any(|name| regex!("(?i)^(?:shell(?:_?(?:type|name|path))?|interpreter)$").is_match(name))
     {
-        return skip("the caller chooses the shell");
+        return unmet("the caller chooses the shell");
     }
     let description = tool.listing["description"].as_str().unwrap_or_default();
     let Some(named) = shell_named_by(&tool.name, description) else {
-        return skip("the tool names no one shell");
+        return unmet("the tool names no one shell");
     };
     if which::which(&named).is_err() {
-        return skip(format!("{named} is not installed here"));
+        return unmet(format!("{named} is not installed here"));
     }
     let running = running_shell(lab)?;
     // Any POSIX shell may stand as `sh`.

@@ -25,7 +25,7 @@ const MOST_BYTES: usize = 62 << 10;
 #[serde(default)]
 pub struct Script {
     statements: Vec<Statement>,
-    ending: Ending,
+    ending: Close,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -65,7 +65,7 @@ enum Idiom {
 /// What follows the last command's name.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Ending {
+enum Close {
     #[default]
     Nothing,
     Newlines,
@@ -118,8 +118,8 @@ const IDIOMS: [Idiom; 11] = {
     ]
 };
 
-const ENDINGS: [Ending; 8] = {
-    use Ending::*;
+const ENDINGS: [Close; 8] = {
+    use Close::*;
     [
         Nothing,
         Newlines,
@@ -141,7 +141,7 @@ impl Script {
             1 => (1..MOST_BYTES / 8).prop_map(Statement::LongLine),
             1 => (1..200usize).prop_map(Statement::ManyLines),
         ];
-        let ending = prop_oneof![Just(Ending::Nothing), select(ENDINGS.to_vec())];
+        let ending = prop_oneof![Just(Close::Nothing), select(ENDINGS.to_vec())];
         (vec(statement, 0..6), ending).prop_map(|(statements, ending)| Self { statements, ending })
     }
 
@@ -157,21 +157,21 @@ impl Script {
     }
 
     pub fn ends_with_input(&self) -> bool {
-        self.ending == Ending::HereDocument
+        self.ending == Close::HereDocument
     }
 
     /// The text before the last command's probe, and after it.
     pub fn render(&self, probes: &Probes) -> (String, String) {
         let before = self.statements.iter().map(|statement| statement.render(probes)).collect();
         let after = match self.ending {
-            Ending::Nothing => "",
-            Ending::Newlines => "\n\n",
-            Ending::Semicolon => ";",
-            Ending::Comment => " # zq's (",
-            Ending::Background => "; true &",
-            Ending::HereDocument => " <<'ZQEND'\n  $zq 'one'\nZQEND",
-            Ending::EscapedSpace => " zq\\ ",
-            Ending::EscapedSemicolon => " zq\\;",
+            Close::Nothing => "",
+            Close::Newlines => "\n\n",
+            Close::Semicolon => ";",
+            Close::Comment => " # zq's (",
+            Close::Background => "; true &",
+            Close::HereDocument => " <<'ZQEND'\n  $zq 'one'\nZQEND",
+            Close::EscapedSpace => " zq\\ ",
+            Close::EscapedSemicolon => " zq\\;",
         };
         (before, after.into())
     }

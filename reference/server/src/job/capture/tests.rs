@@ -25,8 +25,8 @@ proptest! {
         let rendered = render(&bytes, cap, chunk);
         let whole = String::from_utf8_lossy(&bytes);
         prop_assert!(rendered.text.len() <= cap);
-        prop_assert_eq!(rendered.truncated, whole.len() > cap);
-        prop_assert!(rendered.truncated || rendered.text == whole);
+        prop_assert_eq!(rendered.is_cut(), whole.len() > cap);
+        prop_assert!(rendered.is_cut() || rendered.text == whole);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::job::Notices;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -39,6 +40,8 @@ struct Model {
     written: usize,
     read: usize,
     was_cut: bool,
+    /// What the reads have left out.
+    cuts: Vec<Range<usize>>,
 }
 
 impl Model {
@@ -53,7 +56,7 @@ impl Model {
         starts.find(is_unfinished).filter(|_| !has_ended).unwrap_or(self.written)
     }
 
-    fn check(&mut self, stream: &Stream, cap: usize, has_ended: bool) {
+    fn check(&mut self, stream: &Stream, omitted: Range<u64>, cap: usize, has_ended: bool) {
         let new = &self.bytes[self.read..self.readable(has_ended)];
         let whole = String::from_utf8_lossy(new);
         assert_eq!((stream.new, stream.total), (new.len() as u64, self.written as u64));
@@ -71,8 +74,23 @@ impl Model {
                 }
             }
         }
+        let omitted = omitted.start as usize..omitted.end as usize;
+        if stream.truncated {
+            let [head, tail] =
+                [&new[..omitted.start], &new[omitted.end..]].map(String::from_utf8_lossy);
+            assert!(stream.text.starts_with(&*head) && stream.text.ends_with(&*tail));
+            self.cuts.push(self.read + omitted.start..self.read + omitted.end);
+        }
         self.read += new.len();
         self.was_cut |= stream.truncated;
+    }
+
+    fn has_cut(&self, text: &str) -> bool {
+        let windows = self.bytes[..self.written].windows(text.len()).enumerate();
+        let mut starts = windows.filter(|(_, it)| *it == text.as_bytes()).map(|(start, _)| start);
+        starts.any(|start| {
+            self.cuts.iter().any(|cut| start < cut.end && start + text.len() > cut.start)
+        })
     }
 
     fn has_written(&self, text: &str, ending_after: usize) -> bool {
@@ -82,17 +100,24 @@ impl Model {
 }
 
 fn act_out(streams: [Vec<u8>; 2], steps: Vec<Step>, cap: usize, kept: usize, saves: bool) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let folder = tempfile::tempdir().unwrap();
-    let store = saves.then(|| Arc::new(Store::new(folder.path()).unwrap()));
-    let mut output = Output::new(Keep { bytes: kept, store });
-    let mut models = streams.map(|bytes| Model { bytes, written: 0, read: 0, was_cut: false });
+    let store = saves.then(|| Arc::new(Store::new(folder.path(), Notices::default()).unwrap()));
+    let mut output = Output::new(Keep { bytes: kept, may_be_job: true, store, is_logged: false });
+    let mut models =
+        streams.map(|bytes| Model { bytes, written: 0, read: 0, was_cut: false, cuts: Vec::new() });
     let mut searches = Vec::new();
     let read = |output: &mut Output, models: &mut [Model; 2], has_ended| {
-        let streams = output.read(has_ended, |captures| captures.map(|it| it.render(cap)));
-        for (model, stream) in models.iter_mut().zip(streams) {
-            model.check(&stream, cap, has_ended);
+        let mut omitted = [0..0, 0..0];
+        let streams = output.read(has_ended, |captures| {
+            let rendered = captures.map(|it| it.render(cap));
+            omitted = rendered.each_ref().map(|it| it.omitted.clone());
+            rendered
+        });
+        for ((model, (stream, place)), omitted) in models.iter_mut().zip(streams).zip(omitted) {
+            model.check(&stream, omitted, cap, has_ended);
             let needs_file = saves && (model.was_cut || model.written > kept);
-            match stream.saved {
+            match runtime.block_on(place.saved(stream.total)) {
                 Some(Saved::Whole(path)) if needs_file => {
                     assert_eq!(std::fs::read(path).unwrap(), model.bytes[..model.written]);
                 }
@@ -111,14 +136,26 @@ fn act_out(streams: [Vec<u8>; 2], steps: Vec<Step>, cap: usize, kept: usize, sav
             Step::Read => read(&mut output, &mut models, false),
             Step::Search(text) => {
                 let found = CancellationToken::new();
-                output.search(&text, found.clone());
-                let sees_all = saves || models.iter().all(|it| it.written - it.read <= kept);
-                searches.push((text, models.each_ref().map(|it| it.read), sees_all, found));
+                let past = runtime.block_on(output.search(&text, found.clone()));
+                let is_unread = models.iter().any(|it| it.has_written(&text, it.read));
+                let was_cut = models.iter().any(|it| it.has_cut(&text));
+                match past {
+                    _ if found.is_cancelled() => assert!(is_unread),
+                    Past::Unread => assert!(is_unread),
+                    Past::CutFromReply => assert!(was_cut),
+                    Past::Absent { unsearched: 0 } => assert!(!is_unread && !was_cut, "{text:?}"),
+                    Past::Absent { .. } => {
+                        assert!(!saves && models.iter().any(|it| it.written > kept))
+                    }
+                }
+                if !found.is_cancelled() {
+                    searches.push((text, models.each_ref().map(|it| it.written), found));
+                }
             }
         }
-        for (text, starts, sees_all, found) in &searches {
-            let is_there = [0, 1].iter().any(|&it| models[it].has_written(text, starts[it]));
-            assert!(found.is_cancelled() == is_there || (is_there && !sees_all), "{text:?}");
+        for (text, starts, found) in &searches {
+            let has_come = [0, 1].iter().any(|&it| models[it].has_written(text, starts[it]));
+            assert_eq!(found.is_cancelled(), has_come, "{text:?}");
         }
     }
     output.close();

@@ -1,119 +1,124 @@
-//! Keeps a stream whole, so that the part which a reply cuts can be looked up.
+//! Keeps a stream whole, so that the part which a reply cuts can be looked up and searched.
 
+mod files;
+mod folder;
 mod store;
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::Cursor;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::files::Ticket;
 pub use self::store::Store;
+use super::search::{Scan, scan};
 
 const MAX_STREAM_BYTES: usize = 64 << 20;
-const REPLAY_SIZE: usize = 64 << 10;
 
 pub enum Saved {
     Whole(PathBuf),
     /// The file holds only this many of the first bytes.
-    Head(PathBuf, usize),
+    Head(PathBuf, u64),
     /// Why there is no file.
     Lost(String),
 }
 
-/// One stream on its way to a file. It stays in memory for as long as it may fit in a reply.
+/// One stream on its way to a file. It stays in memory for as long as it may fit in a reply, and
+/// without a store it keeps no more than that.
 pub struct Spool {
-    store: Arc<Store>,
+    store: Option<Arc<Store>>,
     name: &'static str,
     memory_limit: usize,
-    place: Place,
+    pub place: Place,
     length: usize,
-    is_whole: bool,
     is_closed: bool,
 }
 
-enum Place {
-    Memory(Vec<u8>),
-    /// Its number in the store.
-    File(u64),
-    Lost(String),
+/// Where the stream's first bytes are. A clone can wait for the disk while the stream goes on.
+#[derive(Clone)]
+pub enum Place {
+    Memory(Arc<Vec<u8>>),
+    File(Arc<Store>, Arc<Ticket>),
 }
 
 impl Spool {
-    pub fn new(store: Arc<Store>, name: &'static str, memory_limit: usize) -> Self {
-        let place = Place::Memory(Vec::new());
-        Self { store, name, memory_limit, place, length: 0, is_whole: true, is_closed: false }
+    pub fn new(store: Option<Arc<Store>>, name: &'static str, memory_limit: usize) -> Self {
+        let place = Place::Memory(Arc::default());
+        Self { store, name, memory_limit, place, length: 0, is_closed: false }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        let room = MAX_STREAM_BYTES - self.length;
-        self.is_whole &= bytes.len() <= room;
-        let bytes = &bytes[..bytes.len().min(room)];
+        let limit = if self.store.is_some() { MAX_STREAM_BYTES } else { self.memory_limit };
+        let bytes = &bytes[..bytes.len().min(limit - self.length)];
         self.length += bytes.len();
+        match &mut self.place {
+            _ if bytes.is_empty() => {}
+            Place::Memory(held) => Arc::make_mut(held).extend_from_slice(bytes),
+            Place::File(store, ticket) if ticket.check().is_ok() => {
+                store.append(ticket, bytes.into())
+            }
+            Place::File(..) => {}
+        }
         if self.length > self.memory_limit {
             self.move_to_disk();
         }
-        self.append(bytes);
+    }
+
+    pub fn store_in_use(&self) -> Option<Arc<Store>> {
+        let Place::File(store, ticket) = &self.place else { return None };
+        (self.length < MAX_STREAM_BYTES && ticket.check().is_ok()).then(|| store.clone())
     }
 
     /// No more bytes will come.
     pub fn close(&mut self) {
         self.is_closed = true;
-        if let Place::File(number) = self.place {
-            self.store.close(number);
+        if let Place::File(store, ticket) = &self.place {
+            store.close(ticket.clone());
         }
     }
 
-    /// Where the stream is, unless it has never needed a file.
-    pub fn saved(&mut self, is_cut: bool) -> Option<Saved> {
-        if is_cut {
-            self.move_to_disk();
-        }
-        Some(match &self.place {
-            Place::Memory(_) => return None,
-            Place::Lost(reason) => Saved::Lost(reason.clone()),
-            Place::File(number) => match self.store.path(*number) {
-                Ok(path) if self.is_whole => Saved::Whole(path),
-                Ok(path) => Saved::Head(path, self.length),
-                Err(error) => Saved::Lost(error.to_string()),
-            },
-        })
-    }
-
-    /// Hands `sink` what the file holds from `start` on.
-    pub fn replay(&self, mut start: u64, mut sink: impl FnMut(&[u8])) {
-        let Place::File(number) = self.place else { return };
-        let Ok(file) = self.store.path(number).and_then(File::open) else { return };
-        let mut buffer = vec![0; REPLAY_SIZE];
-        while start < self.length as u64
-            && let Ok(length @ 1..) = file.read_at(&mut buffer, start)
-        {
-            sink(&buffer[..length]);
-            start += length as u64;
-        }
-    }
-
-    fn move_to_disk(&mut self) {
-        let Place::Memory(held) = &mut self.place else { return };
-        let held = std::mem::take(held);
-        self.place = match self.store.create(self.name) {
-            Ok(number) => Place::File(number),
-            Err(error) => Place::Lost(error.to_string()),
-        };
-        self.append(&held);
+    pub fn move_to_disk(&mut self) {
+        let (Place::Memory(held), Some(store)) = (&mut self.place, &self.store) else { return };
+        let ticket = store.ticket(self.name);
+        store.append(&ticket, Arc::unwrap_or_clone(std::mem::take(held)));
+        self.place = Place::File(store.clone(), ticket);
         if self.is_closed {
             self.close();
         }
     }
+}
 
-    fn append(&mut self, bytes: &[u8]) {
-        match &mut self.place {
-            Place::Memory(held) => held.extend_from_slice(bytes),
-            Place::File(number) => {
-                if let Err(error) = self.store.append(*number, bytes) {
-                    self.place = Place::Lost(error.to_string());
-                }
+impl Place {
+    /// Where a stream of `total` bytes is, unless it has never needed a file.
+    pub async fn saved(self, total: u64) -> Option<Saved> {
+        let Self::File(store, ticket) = self else { return None };
+        Some(match store.ask(move |files| files.look_up(&ticket, true)).await {
+            Ok((path, bytes)) if bytes >= total => Saved::Whole(path),
+            Ok((path, bytes)) => Saved::Head(path, bytes),
+            Err(error) => Saved::Lost(error.to_string()),
+        })
+    }
+
+    /// Looks for `text` where it would overlap one of `gaps`.
+    pub async fn scan(self, text: &str, gaps: Vec<Range<u64>>) -> Scan {
+        let blind =
+            Scan { is_found: false, unsearched: gaps.iter().map(|it| it.end - it.start).sum() };
+        let text = text.to_owned();
+        let scanned = match self {
+            _ if gaps.is_empty() => return blind,
+            Self::Memory(held) => scan(Cursor::new(&**held), held.len() as u64, &text, &gaps),
+            Self::File(store, ticket) => {
+                let in_file = move |files: &mut files::Files| {
+                    let (path, length) = files.look_up(&ticket, false)?;
+                    scan(File::open(path)?, length, &text, &gaps)
+                };
+                store.ask(in_file).await
             }
-            Place::Lost(_) => {}
-        }
+        };
+        scanned.unwrap_or(blind)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,122 +1,119 @@
-//! The private folder of saved output, and its limits.
+//! The way to the saved files. One thread does all that touches the disk, so a slow one holds up
+//! no call but those that need it, and those only briefly.
 
-use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
+use tokio::sync::oneshot;
+
+use super::files::{Files, Ticket};
+use super::folder::Folder;
+use crate::job::Notices;
 use crate::process::lock;
 
-const MAX_TOTAL_BYTES: usize = 256 << 20;
-const MAX_FILES: usize = 4096;
+/// Past this, a command that writes waits for the disk.
+const MAX_QUEUED_BYTES: usize = 8 << 20;
+/// A disk that takes longer over what is queued costs the files, and not the calls.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+type Task = Box<dyn FnOnce(&mut Files) + Send>;
 
 pub struct Store {
-    /// Made when the first file is.
-    folder: PathBuf,
-    files: Mutex<Files>,
-}
-
-#[derive(Default)]
-struct Files {
-    /// The oldest has the lowest.
-    by_number: BTreeMap<u64, SavedFile>,
-    made: u64,
-    bytes: usize,
-}
-
-struct SavedFile {
-    path: PathBuf,
-    /// Held here, since a removed file takes up its space for as long as it is open.
-    writer: Option<File>,
-    bytes: usize,
+    pub folder: Arc<Folder>,
+    notices: Notices,
+    /// The thread starts with the first file.
+    tasks: Mutex<Option<mpsc::Sender<Task>>>,
+    /// Not zero while any task waits.
+    queued_bytes: Arc<AtomicUsize>,
+    is_stalled: AtomicBool,
+    issued: AtomicU64,
 }
 
 impl Store {
-    /// Chooses a name below `parent` that nobody can guess.
-    pub fn new(parent: &Path) -> io::Result<Self> {
-        let name = format!("shellproof-output-{:012x}", RandomState::new().hash_one(()) >> 16);
-        Ok(Self { folder: std::path::absolute(parent.join(name))?, files: Mutex::default() })
+    pub fn new(parent: &Path, notices: Notices) -> io::Result<Self> {
+        Ok(Self {
+            folder: Arc::new(Folder::below(parent)?),
+            notices,
+            tasks: Mutex::default(),
+            queued_bytes: Arc::default(),
+            is_stalled: false.into(),
+            issued: 0.into(),
+        })
     }
 
-    pub(super) fn create(&self, name: &str) -> io::Result<u64> {
-        // Each time, since a command or a cleaner may have removed it.
-        if let Err(error) = DirBuilder::new().mode(0o700).create(&self.folder)
-            && !self.is_ours()
-        {
-            return Err(io::Error::other(format!("cannot make {:?}: {error}", self.folder)));
-        }
-        let mut files = lock(&self.files);
-        files.made += 1;
-        let number = files.made;
-        if files.by_number.len() == MAX_FILES {
-            files.remove_oldest_but(number);
-        }
-        let path = self.folder.join(format!("{number}.{name}"));
-        let writer = File::options().append(true).create_new(true).mode(0o600).open(&path)?;
-        files.by_number.insert(number, SavedFile { path, writer: Some(writer), bytes: 0 });
-        Ok(number)
+    pub(super) fn ticket(&self, stream: &'static str) -> Arc<Ticket> {
+        Arc::new(Ticket::new(self.issued.fetch_add(1, SeqCst) + 1, stream))
     }
 
-    /// After an error the file is gone, which gives a full disk its room back.
-    pub(super) fn append(&self, number: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut files = lock(&self.files);
-        files.by_number.get_mut(&number).ok_or_else(displaced)?.bytes += bytes.len();
-        files.bytes += bytes.len();
-        while files.bytes > MAX_TOTAL_BYTES {
-            files.remove_oldest_but(number);
-        }
-        let writer = files.by_number[&number].writer.as_ref();
-        let written = writer.map_or(Ok(()), |mut writer| writer.write_all(bytes));
-        written.inspect_err(|_| files.remove(number))
-    }
-
-    pub(super) fn close(&self, number: u64) {
-        lock(&self.files).by_number.entry(number).and_modify(|file| file.writer = None);
-    }
-
-    pub(super) fn path(&self, number: u64) -> io::Result<PathBuf> {
-        let path = lock(&self.files).by_number.get(&number).ok_or_else(displaced)?.path.clone();
-        if !path.is_file() {
-            return Err(io::Error::other("its file was deleted"));
-        }
-        Ok(path)
-    }
-
-    /// Takes no lock, since the guardian calls it. It enters no folder that a command made there.
-    pub fn remove_folder(&self) {
-        if self.is_ours() {
-            for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-                let _ = fs::remove_file(entry.path());
-            }
-            let _ = fs::remove_dir(&self.folder);
+    /// Never waits: a caller with more to come awaits `has_room`.
+    pub(super) fn append(&self, ticket: &Arc<Ticket>, bytes: Vec<u8>) {
+        let (queued, length) = (ticket.clone(), bytes.len());
+        let append = move |files: &mut Files| files.append(&queued, &bytes);
+        if let Err(error) = self.check_pace().and_then(|()| self.send(length, append)) {
+            ticket.note_loss(error);
+            self.close(ticket.clone());
         }
     }
 
-    /// Once the folder has been removed, anyone may put a link or a folder in its place.
-    fn is_ours(&self) -> bool {
-        let user = nix::unistd::geteuid().as_raw();
-        self.folder.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user)
+    pub(super) fn close(&self, ticket: Arc<Ticket>) {
+        let _ = self.send(0, move |files| files.close(&ticket));
+    }
+
+    pub async fn has_room(&self) {
+        if self.queued_bytes.load(SeqCst) > MAX_QUEUED_BYTES {
+            let _ = self.ask(|_| Ok(())).await;
+        }
+    }
+
+    /// Runs `question` after all that is queued.
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Files) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        self.check_pace()?;
+        let (answer, answered) = oneshot::channel();
+        self.send(0, move |files| drop(answer.send(question(files))))?;
+        let Ok(answer) = tokio::time::timeout(PATIENCE, answered).await else {
+            self.is_stalled.store(true, SeqCst);
+            return Err(too_slow());
+        };
+        answer.map_err(io::Error::other)?
+    }
+
+    /// A disk that was too slow gets no more work until it has caught up.
+    fn check_pace(&self) -> io::Result<()> {
+        let is_behind = self.queued_bytes.load(SeqCst) > 0;
+        let was_stalled = self.is_stalled.fetch_and(is_behind, SeqCst);
+        if was_stalled && is_behind { Err(too_slow()) } else { Ok(()) }
+    }
+
+    fn send(&self, bytes: usize, task: impl FnOnce(&mut Files) + Send + 'static) -> io::Result<()> {
+        let mut tasks = lock(&self.tasks);
+        let tasks = match &mut *tasks {
+            Some(tasks) => tasks,
+            absent => absent.insert(self.start_thread()?),
+        };
+        let queued_bytes = self.queued_bytes.clone();
+        queued_bytes.fetch_add(bytes + 1, SeqCst);
+        let counted = move |files: &mut Files| {
+            task(files);
+            queued_bytes.fetch_sub(bytes + 1, SeqCst);
+        };
+        tasks.send(Box::new(counted)).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn start_thread(&self) -> io::Result<mpsc::Sender<Task>> {
+        let (tasks, queue) = mpsc::channel::<Task>();
+        let mut files = Files::new(self.folder.clone(), self.notices.clone());
+        std::thread::Builder::new()
+            .spawn(move || queue.iter().for_each(|task| task(&mut files)))?;
+        Ok(tasks)
     }
 }
 
-impl Files {
-    fn remove_oldest_but(&mut self, spared: u64) {
-        if let Some(&oldest) = self.by_number.keys().find(|number| **number != spared) {
-            self.remove(oldest);
-        }
-    }
-
-    fn remove(&mut self, number: u64) {
-        if let Some(file) = self.by_number.remove(&number) {
-            self.bytes -= file.bytes;
-            let _ = fs::remove_file(file.path);
-        }
-    }
-}
-
-fn displaced() -> io::Error {
-    io::Error::other("its file was removed to make room for newer output")
+fn too_slow() -> io::Error {
+    io::Error::other("TMPDIR is too slow")
 }

@@ -1,4 +1,0 @@
-format: 1
-expected:
-  - id: detach/survives-server
-    reason: The sandbox's PID namespace ends with the server, and every process in it.

@@ -1,0 +1,1 @@
+../../reference/examples/go/server.go

@@ -1,0 +1,11 @@
+//! The only files of this crate that name a platform. What is public serves the harness too.
+
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(unix)]
+pub use self::unix::*;
+#[cfg(windows)]
+pub use self::windows::*;
