@@ -20,7 +20,7 @@ check() {
 # each survivor would take a day. That can only lower the score.
 check run_command snapshot/success snapshot/timeout-with-output snapshot/cut-stdout
 case $(grep --recursive --files-with-matches 'changed by cargo-mutants' reference/server/src) in
-  */before.rs | */before/*) check exec restart healthcheck history/services ;;
+  */before.rs | */before/* | */series.rs) check exec restart healthcheck history/services ;;
   */root.rs | */directory.rs) check exec confinement ;;
   */program.rs) check exec exec/path-search exec/failed-start exec/missing-program ;;
   */capture.rs | */output.rs | */search.rs)
