@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use shellproof_probe::Stream;
 
 use super::{
-    Arguments, Handle, Limits, Operation, ResultMap, Rule, Session, SetupCall, Terminal, Tool,
-    mentions, rename_id,
+    Arguments, Handle, Limits, Operation, ResultMap, Rule, Session, SetupCall, Source, Terminal,
+    Tool, mentions, rename_id,
 };
 
 /// What a server was seen to refuse by policy, while it ran the bare probe.
@@ -36,6 +36,8 @@ pub struct Mapping {
     pub untried_tool: Option<String>,
     /// In place of `handle`: one that the server gave, and then called unknown.
     pub disowned_handle: Option<Handle>,
+    /// In place of `handle`: the arguments that brought two running jobs one id, and its place.
+    pub shared_handle: Option<(Map<String, Value>, Source)>,
     /// Arguments that seem to ask for a job, and brought none.
     pub fruitless_requests: Vec<Map<String, Value>>,
     /// Inference has left it to the run to see whether a plain call is handed back after a while.
@@ -60,8 +62,12 @@ impl Mapping {
     pub fn fits_an_adapter(&self) -> bool {
         self.runs_commands()
             && self.untried_tool.is_none()
-            && self.disowned_handle.is_none()
+            && !self.has_broken_handles()
             && self.fruitless_requests.is_empty()
+    }
+
+    pub fn has_broken_handles(&self) -> bool {
+        self.disowned_handle.is_some() || self.shared_handle.is_some()
     }
 
     pub fn runs_commands(&self) -> bool {

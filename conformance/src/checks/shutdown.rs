@@ -97,10 +97,15 @@ fn signal_reaps(lab: &mut Lab) -> Checked {
     Err(Stop::Breach(breach))
 }
 
+const STUBBORN: &str = "stubborn-child";
+
+fn stubborn_child() -> Step {
+    Step::job(STUBBORN, [Ignore(SIGTERM), Ignore(SIGINT)])
+}
+
 fn reaps_on(lab: &mut Lab, signal: i32) -> Checked {
     let server = lab.find_server_process()?;
-    let stubborn = Step::job("stubborn-child", [Ignore(SIGTERM), Ignore(SIGINT)]);
-    let trees = running_trees(lab, Call::new([stubborn, Hold]))?;
+    let trees = running_trees(lab, Call::new([stubborn_child(), Hold]))?;
     server.signal(signal);
     exits_within(timing::timeout_grace(), &server, signal_name(signal))?;
     trees.gone(&format!("the server's exit on {}", signal_name(signal)))
@@ -135,13 +140,16 @@ fn kill_reaps(lab: &mut Lab) -> Checked {
 
 fn reaps_when_killed(lab: &mut Lab, server: &Process) -> Checked {
     let [child, hold] = family();
-    let trees =
-        running_trees(lab, Call::new([child, Step::job("job-in-own-group", [NewGroup]), hold]))?;
+    let regrouped = Step::job("job-in-own-group", [NewGroup]);
+    let trees = running_trees(lab, Call::new([child, regrouped, stubborn_child(), hold]))?;
     // No server can cover the instant in which it is still noting the spawn, so let that pass.
     let open = lab.server()?;
     open.reply(open.client().request("tools/list", json!({})), Instant::now() + timing::promptly());
     server.signal(SIGKILL);
-    trees.gone("the server's SIGKILL")
+    let (stubborn, obedient): (Tree, Tree) = trees.into_iter().partition(|it| it.name == STUBBORN);
+    obedient.gone("the server's SIGKILL")?;
+    stubborn.await_end(timing::timeout_grace());
+    stubborn.gone("the server's SIGKILL and a grace")
 }
 
 const GUARDIAN_REPLACED: Row = Row {

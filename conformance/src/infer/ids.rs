@@ -194,6 +194,18 @@ pub fn owned(twins: [&Making; 2], maker: &Action, known: &[Id]) -> Vec<Id> {
     found
 }
 
+/// Where both replies give the same job id. It is not known to be ours, so it is never sent.
+pub fn shared_by_jobs(twins: [&Making; 2]) -> Option<Source> {
+    let is_shared = |(place, label): &(Source, Vec<String>)| {
+        let [first, second] = twins.map(|it| place.read(&it.reply).as_ref().map(plain));
+        // A word with no digit may be a state or a name.
+        let is_made_up = first.as_ref().is_some_and(|id| id.contains(char::is_numeric));
+        let is_a_job_id = words::JOB.among(label) && words::ID_FIELD.has(&label.concat());
+        is_a_job_id && is_made_up && first == second
+    };
+    places(&twins[1].reply).into_iter().find(is_shared).map(|(place, _)| place)
+}
+
 /// Where `parts` has something that looks like an id, whoever's it is, and its label.
 pub fn places(parts: &Parts) -> Vec<(Source, Vec<String>)> {
     let mut leaves = leaves_of(parts);

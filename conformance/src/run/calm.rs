@@ -8,7 +8,7 @@ use super::{Inquiry, Progress, Runner};
 use crate::base::headroom::Headroom;
 use crate::base::interrupt::interrupted;
 use crate::base::notifier::pause;
-use crate::base::os::Ticks;
+use crate::base::os::processor_ticks;
 use crate::contract::timing;
 
 /// With less of the processors' time unused during a trial, the machine was not quiet.
@@ -23,11 +23,11 @@ impl<'a> Runner<'a> {
             && self.shares_servers
             && self.stops_at.is_none()
             && Headroom::now().is_none()
-            && Ticks::now().is_some()
+            && processor_ticks().is_some()
     }
 
     pub(super) fn retry_quietly(&self, inquiry: &mut Inquiry<'a>, progress: &Progress) {
-        let began = Ticks::now();
+        let began = processor_ticks();
         self.add_trial(inquiry, progress, &mut None, |_| {
             if idle_share_since(began) < LEAST_IDLE_SHARE {
                 Conditions::Fresh
@@ -55,7 +55,7 @@ impl<'a> Runner<'a> {
 /// Waits until the checks that still run only wait, or until there are none.
 pub fn await_quiet(is_over: impl Fn() -> bool) {
     while !is_over() && !interrupted() {
-        let began = Ticks::now();
+        let began = processor_ticks();
         pause(timing::settle_time());
         if idle_share_since(began) > 2.0 * LEAST_IDLE_SHARE {
             return;
@@ -63,8 +63,11 @@ pub fn await_quiet(is_over: impl Fn() -> bool) {
     }
 }
 
-fn idle_share_since(began: Option<Ticks>) -> f64 {
-    began.zip(Ticks::now()).map_or(0.0, |(began, now)| now.idle_share_since(began))
+/// From 0 to 1.
+fn idle_share_since(began: Option<[u64; 2]>) -> f64 {
+    began.zip(processor_ticks()).map_or(0.0, |([idle_then, all_then], [idle, all])| {
+        idle.saturating_sub(idle_then) as f64 / all.saturating_sub(all_then).max(1) as f64
+    })
 }
 
 pub fn is_void(inquiry: &Inquiry) -> bool {

@@ -124,7 +124,7 @@ const ONLY_A_STOP: &str =
 
 pub fn why_not(need: Need, target: &Target, task: &Task) -> Option<Stop> {
     let tool = task.tool;
-    if need == Need::Handle && tool.disowned_handle.is_some() {
+    if need == Need::Handle && tool.has_broken_handles() {
         return Some(Basis::Fact.blocked(&["job/readable"], "its jobs cannot be read"));
     }
     let restriction = || Some(Stop::Skip(SkipKind::Restriction, restriction(need, tool)?.into()));
@@ -259,9 +259,7 @@ fn why_unmet(need: Need, target: &Target, task: &Task) -> Option<String> {
             tool.session.is_none() || tool.closer().is_some(),
             "leftover processes belong to the session, and no tool closes it",
         ),
-        Need::NamedJob if tool.disowned_handle.is_some() || !tool.fruitless_requests.is_empty() => {
-            None
-        }
+        Need::NamedJob if tool.has_broken_handles() || !tool.fruitless_requests.is_empty() => None,
         Need::Handle | Need::NamedJob => {
             unless(tool.handle.is_some(), "the tool hands back no jobs")
         }

@@ -125,12 +125,12 @@ fn a_json_template_is_held_only_to_the_features_that_it_declares() {
 }
 
 #[test]
-fn the_reference_passes_with_http_readiness() {
-    let file = adapter("format: 1\nsupervisor: {healthcheck: {readiness: [http]}}");
+fn the_reference_passes_in_its_own_form_with_http_readiness() {
+    let file = repository().join("fixtures/adapters/supervisors/reference.yaml");
     let words = "run --strict --json - --tool exec --only healthcheck/gates \
-        --only healthcheck/hung-probe --only restart/in-order --adapter";
-    let ran = finish(shellproof().args(words.split_whitespace()).arg(file.path())).exits(0);
-    assert_eq!(ran.ids_with(&["pass"]).len(), 3, "{}", ran.stderr);
+        --only healthcheck/hung-probe --only restart/in-order --only restart/signal-death --adapter";
+    let ran = finish(shellproof().args(words.split_whitespace()).arg(file)).exits(0);
+    assert_eq!(ran.ids_with(&["pass"]).len(), 4, "{}", ran.stderr);
 }
 
 #[test]

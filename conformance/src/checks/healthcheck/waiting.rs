@@ -29,7 +29,24 @@ fn gates(lab: &mut Lab) -> Checked {
         }
         gate.opens_with_port(lab, 0)?;
     }
-    Ok(())
+    outlasts_the_command(lab)
+}
+
+/// `docker compose up -d` exits with 0 long before its port opens.
+fn outlasts_the_command(lab: &mut Lab) -> Checked {
+    let mut service = Service::new(lab, [Hold], None)?;
+    // Where it would be restarted, its exit is a failure like any other.
+    if service.starts_allowed != Some(1) || policy(lab).restart.quick_exit_seconds.is_some() {
+        return Ok(());
+    }
+    let port = Dialling::patient(lab).attach_to(&mut service)?;
+    let mut gate = Gate::launch(lab, &[service], vec![port])?;
+    let command = Tree::from_iter(gate.leader.clone());
+    command.go_on();
+    command.await_end(timing::patience());
+    let when = "before the port accepts, also once the command has exited with 0";
+    gate.stays_shut(lab, timing::about(), when)?;
+    gate.opens_with_port(lab, 0)
 }
 
 pub const WAITS_FOR_ALL: Row = Row {

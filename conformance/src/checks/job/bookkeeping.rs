@@ -14,9 +14,9 @@ const READABLE: Row = Row {
     tags: &[Since(2)],
     needs: &[Need::NamedJob],
     requirement: "Asking for a job does not break the call, and the handle that a reply gives is \
-                  known to the tool that reads jobs.",
+                  the job's own, and known to the tool that reads jobs.",
     why: "Otherwise the command runs on where nobody can see or stop it.",
-    fix: "Put the job in your table before you reply, and reply with the id that it has there.",
+    fix: "Put the job in your table before you reply, and reply with the unique id that it has there.",
     check: readable,
 };
 
@@ -24,6 +24,16 @@ fn readable(lab: &mut Lab) -> Checked {
     let requests = lab.tool().fruitless_requests.clone();
     let answers = requests.iter().map(|request| answer_to_a_request(lab, request));
     let answers = answers.collect::<Checked<Vec<_>>>()?;
+    if let Some((request, place)) = lab.tool().shared_handle.clone() {
+        let mut start = || {
+            let sent = lab.send(Call::new([Hold]).with_arguments(&request))?;
+            Checked::Ok(json!(place.read(&sent.finish()?.parts)))
+        };
+        let (first, second) = (start()?, start()?);
+        let expected = "two running jobs have different handles";
+        require(first != second || first.is_null(), expected, format!("both have {first}"))?;
+        return blocked(&[], "two running jobs once had the same handle, but not again");
+    }
     let was_disowned = lab.adopt_disowned_handle();
     if lab.tool().handle.is_none() {
         return unmet(format!("the tool hands back no jobs: {}", answers.join("; ")));

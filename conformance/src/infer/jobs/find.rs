@@ -87,7 +87,7 @@ impl<'a> Study<'a, '_> {
                 if is_by_timeout {
                     self.forget_the_timeout(mapping);
                 }
-                mapping.disowned_handle = None;
+                (mapping.disowned_handle, mapping.shared_handle) = (None, None);
                 self.misses.clear();
                 return Ok(Some(job.first.reply));
             }
@@ -104,7 +104,7 @@ impl<'a> Study<'a, '_> {
 
     /// Where the first reply may hold an id, starts the job again, to see which is ours. Says
     /// whether the latest job lives.
-    fn own_its_ids(&mut self, twins: &mut Twins, mapping: &Mapping) -> Checked<bool> {
+    fn own_its_ids(&mut self, twins: &mut Twins, mapping: &mut Mapping) -> Checked<bool> {
         let may_hold_one = !ids::places(&twins.job.first.reply).is_empty();
         // One server runs one job at a time, and another gives the id of an ended job again.
         for is_beside_it in [false, true] {
@@ -119,6 +119,10 @@ impl<'a> Study<'a, '_> {
             let replies = [earlier.first.clone(), twins.job.first.clone()];
             if self.take_ids([earlier, &mut twins.job], &replies, self.runner) {
                 break;
+            }
+            if is_beside_it && earlier.is_alive() {
+                let place = ids::shared_by_jobs(replies.each_ref());
+                mapping.shared_handle = place.map(|place| (twins.way.0.clone(), place));
             }
         }
         Ok(twins.job.is_alive())

@@ -151,7 +151,7 @@
   signs:
     - {rows: timeout/term-ignored timeout/stopped, shows: [no_reply_at_deadline, survived]}
     - {rows: reaping/term-ignored job/stop-term-ignored, shows: [survived]}
-    - {rows: cancel/kills-tree shutdown/signal-reaps, shows: [only_stubborn_survived]}
+    - {rows: cancel/kills-tree shutdown/signal-reaps shutdown/kill-reaps, shows: [only_stubborn_survived]}
   follows:
     - {rows: reaping/any-tree, shows: [only_stubborn_survived]}
     - {rows: reaping/still-forking restart/no-leftovers, shows: [survived]}

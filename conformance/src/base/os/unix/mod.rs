@@ -19,7 +19,7 @@ pub use shellproof_probe::os::{NULL_DEVICE, Socket, signal};
 pub use self::files::*;
 pub use self::launch::*;
 pub use self::limits::*;
-pub use self::load::Ticks;
+pub use self::load::processor_ticks;
 pub use self::pipes::NamedPipe;
 pub use self::processes::*;
 pub use self::remove::remove_tree;

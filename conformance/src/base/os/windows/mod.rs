@@ -2,7 +2,6 @@
 
 mod files;
 mod launch;
-mod load;
 mod processes;
 mod sockets;
 #[allow(unsafe_code)]
@@ -14,7 +13,6 @@ pub use shellproof_probe::os::{NULL_DEVICE, Socket, signal};
 
 pub use self::files::*;
 pub use self::launch::*;
-pub use self::load::Ticks;
 pub use self::processes::*;
 use self::signal::*;
 pub use self::sockets::*;
@@ -92,4 +90,10 @@ pub fn is_out_of_descriptors(_: &io::Error) -> bool {
 /// Only memory limits processes and threads.
 pub fn room_for_tasks(_ample: u64) -> Option<(u64, String)> {
     None
+}
+
+/// The machine's idle clock ticks since it was started, and all of them.
+pub fn processor_ticks() -> Option<[u64; 2]> {
+    // The kernel's time includes the idle time.
+    sys::system_times().map(|[idle, kernel, user]| [idle, kernel + user])
 }
