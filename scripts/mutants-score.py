@@ -7,8 +7,9 @@ from pathlib import Path
 UNSEEN = "unseen"
 KINDS = {
     UNSEEN: "no client can see it",
-    "allowed": "a client can see it, and it keeps every promise",
-    "missed": "a client can see it, and it is wrong",
+    "allowed": "a client can see it, and it breaks nothing",
+    "beyond": "it breaks a feature that the contract does not ask for",
+    "missed": "it breaks the contract",
 }
 
 
@@ -49,7 +50,7 @@ def main(outcomes: Path, survivors: Path) -> None:
     score = len(caught) / max(visible, 1)
     verdict = "met" if score >= 0.97 else "**missed**"
     print(f"\nCaught, of those that a client can see: {score:.1%} (at least 97%: {verdict}).")
-    print(f"Of those that are wrong: {len(caught) / max(wrong, 1):.1%}.")
+    print(f"Of those that break the contract: {len(caught) / max(wrong, 1):.1%}.")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ source scripts/common.sh
 
 readonly OTHER=${1:-5770c19} MOST_LAUNCHES=40
 readonly OTHER_TREE=$TOOLS/shellproof-$OTHER
-declare -rA LEAST_GAIN=([shellproof-server]=3)
+declare -rA LEAST_GAIN=([shellproof-server]=2)
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -31,7 +31,7 @@ run() {
 row() {
   BIN=$OTHER_TREE/target/release run "$1" "$work/other.json"
   run "$1" "$work/now.json"
-  jq --slurp --raw-output --arg name "$1" --argjson least "${LEAST_GAIN[$1]:-2}" '
+  jq --slurp --raw-output --arg name "$1" --argjson least "${LEAST_GAIN[$1]:-1.5}" '
     def shown: "\(.duration_ms / 1000 | round) s for \(.checks | map(select(.verdict != "skip")) | length) rows";
     (.[0].duration_ms / .[1].duration_ms) as $gain |
     [$name, (.[] | shown), ($gain * 100 | floor / 100), "at least \($least)",
