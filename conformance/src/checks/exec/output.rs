@@ -41,7 +41,7 @@ fn output_exact(lab: &mut Lab) -> Checked {
         edge("a\r\nb\rc\n\n\td \n"),
         edge("\x1b[1m\\n\\u0041&amp;"),
         edge(&"x".repeat(cap.min(40_000) / 2)),
-        edge(&format!("{}/src/main.c:1", lab.folder().dir.display())),
+        edge("{dir}/src/main.c:1"),
     ];
     let documents = samples::each_kind()
         .flat_map(|text| [false, true].map(|on_stderr| Writing { on_stderr, ..edge(&text) }));
@@ -52,6 +52,8 @@ fn output_exact(lab: &mut Lab) -> Checked {
     lab.for_all(writing, edges.into_iter().chain(documents).chain(values), |lab, writing| {
         let Writing { on_stderr, text, splits, bare } = writing;
         let stream = Stream::BOTH[usize::from(*on_stderr)];
+        // Filled in only now, since a replay has another folder.
+        let text = text.replace("{dir}", &text_of(&lab.folder().dir));
         // The frame keeps the trimming of prose away from the text, but not from its own ends.
         let written = if *bare { text.clone() } else { format!(" zq<{text}>zq\n") };
         if written.len() > cap {

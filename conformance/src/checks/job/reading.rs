@@ -139,6 +139,8 @@ fn lines_arrive(lab: &mut Lab, lines: &[Line]) -> Checked {
         }
     }
     job.leader.go_on(0);
+    // A read that raced the last writes would be one that the case does not name.
+    job.leader.ends_within(timing::promptly());
     let outcome = job.finish()?;
     Stream::BOTH.into_iter().try_for_each(|stream| {
         let written = &written[stream as usize];

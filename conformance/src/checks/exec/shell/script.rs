@@ -138,7 +138,8 @@ impl Script {
         let statement = prop_oneof![
             6 => (select(WITH_TEXT.to_vec()), text).prop_map(|(form, text)| form(text)),
             3 => select(IDIOMS.to_vec()).prop_map(Statement::Idiom),
-            1 => (1..MOST_BYTES / 8).prop_map(Statement::LongLine),
+            // In steps: a line shrunk to a server's very limit might fit in the replay, whose paths differ.
+            1 => (0..MOST_BYTES / 8192).prop_map(|kib| Statement::LongLine(1 + (kib << 10))),
             1 => (1..200usize).prop_map(Statement::ManyLines),
         ];
         let ending = prop_oneof![Just(Close::Nothing), select(ENDINGS.to_vec())];
