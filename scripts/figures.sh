@@ -58,7 +58,7 @@ build() {
   cargo fetch --locked
   echo "| command | CPU-minutes | minutes | target |"
   echo "|---|--:|--:|---|"
-  timed debug 5 cargo run -- run
+  timed debug 6 cargo run -- run
   timed debug '' cargo test --workspace --no-run
   timed release 10 cargo build --release --workspace
 }
