@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, Weak};
 
 use serde_json::Value;
 
@@ -33,9 +33,14 @@ pub enum Received {
     Dropped(String),
 }
 
+/// Each message that has begun to arrive, and has yet to be dealt with, holds a clone.
+pub type Intake = Arc<()>;
+
 pub struct MessageBuffer {
     /// Where a long message waits.
     folder: PathBuf,
+    intake: Weak<()>,
+    under_way: Option<Intake>,
     start: Vec<u8>,
     rest: Option<File>,
     length: usize,
@@ -43,8 +48,13 @@ pub struct MessageBuffer {
 }
 
 impl MessageBuffer {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, start: Vec::new(), rest: None, length: 0, discarding: false }
+    pub fn new(folder: PathBuf, intake: Weak<()>) -> Self {
+        let (start, rest, under_way) = (Vec::new(), None, None);
+        Self { folder, intake, under_way, start, rest, length: 0, discarding: false }
+    }
+
+    fn emptied(&self) -> Self {
+        Self::new(self.folder.clone(), self.intake.clone())
     }
 
     /// Reports an oversized message at once, since it may never end.
@@ -53,6 +63,7 @@ impl MessageBuffer {
         if self.discarding {
             return None;
         }
+        self.under_way = self.intake.upgrade();
         if self.length <= IN_MEMORY {
             self.start.extend_from_slice(bytes);
             return None;
@@ -69,7 +80,7 @@ impl MessageBuffer {
             let shown = format!("{start} [... over {MAX_MESSAGE_BYTES} bytes in all ...] ");
             Received::Read { shown, message: None, in_memory: 0, bad_unicode: None }
         };
-        *self = Self { discarding: true, ..Self::new(self.folder.clone()) };
+        *self = Self { discarding: true, ..self.emptied() };
         Some(line)
     }
 
@@ -89,9 +100,8 @@ impl MessageBuffer {
 
     pub fn finish(&mut self) -> Option<Received> {
         static PARSING_A_LARGE_ONE: Mutex<()> = Mutex::new(());
-        let empty = Self::new(self.folder.clone());
-        let Self { start: mut bytes, rest, length, discarding, .. } =
-            std::mem::replace(self, empty);
+        let Self { start: mut bytes, rest, length, discarding, under_way: _until_parsed, .. } =
+            std::mem::replace(self, self.emptied());
         let _alone = rest.is_some().then(|| lock(&PARSING_A_LARGE_ONE));
         if let Some(mut file) = rest {
             bytes.reserve_exact(length - bytes.len());

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::buffer::{MessageBuffer, Received, SHOWN_BYTES};
+use super::buffer::{Intake, MessageBuffer, Received, SHOWN_BYTES};
 use super::features::answer_request;
 use super::sender::RequestSender;
 use super::transcript::{Kind, Transcript};
@@ -50,13 +50,15 @@ pub struct Inbox {
     pub inspector: Inspector,
     /// Where long messages wait while they arrive.
     folder: PathBuf,
+    intake: Intake,
     sender: OnceLock<Weak<RequestSender>>,
 }
 
 impl Inbox {
     pub fn new(notifier: Notifier, folder: PathBuf, inspector: Inspector) -> Arc<Self> {
         let state = State { root: text_of(&folder), ..State::default() }.into();
-        Arc::new(Self { state, notifier, inspector, folder, sender: OnceLock::new() })
+        let (intake, sender) = Default::default();
+        Arc::new(Self { state, notifier, inspector, folder, intake, sender })
     }
 
     /// Names the folder with which `roots/list` is answered.
@@ -68,6 +70,11 @@ impl Inbox {
     pub fn is_idle(&self) -> bool {
         let state = lock(&self.state);
         state.awaited.is_subset(&state.cancelled) && state.closed.is_none()
+    }
+
+    /// Whether a message is on its way in. A long one may wait for others to be parsed.
+    pub fn is_receiving(&self) -> bool {
+        Arc::strong_count(&self.intake) > 1
     }
 
     pub fn why_closed(&self) -> Option<String> {
@@ -137,7 +144,7 @@ impl Inbox {
     }
 
     pub(super) fn buffer(&self) -> MessageBuffer {
-        MessageBuffer::new(self.folder.clone())
+        MessageBuffer::new(self.folder.clone(), Arc::downgrade(&self.intake))
     }
 
     pub(super) fn root(&self) -> String {
@@ -203,6 +210,7 @@ impl Inbox {
 
     /// Takes one line, known to answer `request` if that is given. Returns what to send back.
     pub(super) fn receive(&self, line: Received, request: Option<u64>) -> Option<Value> {
+        let _until_sorted = self.intake.clone();
         let response = match line {
             Received::Oversized => {
                 // Its id may lie hundreds of megabytes ahead.

@@ -142,7 +142,8 @@ impl Server {
     }
 
     /// Tells a slow server from one that hangs: whether it answers all that is open, and is at work
-    /// until then. One whose processes cannot be seen may be at work.
+    /// until then. One whose processes cannot be seen may be at work. One whose message we are still
+    /// taking in has done its part.
     pub fn works_its_way_to_an_answer(&self) -> bool {
         const LEAST_SHARE_OF_A_CORE: f64 = 0.25;
         /// Never scaled, since time in the queue is counted only once a thread has had its turn.
@@ -153,10 +154,10 @@ impl Server {
         let mut is_open = !inbox.is_idle() && self.death().is_none();
         let (began, mut used) = (Instant::now(), Duration::ZERO);
         while is_open && Instant::now() < deadline && !interrupted() {
-            let before = demand();
+            let (before, was_receiving) = (demand(), inbox.is_receiving());
             is_open = !inbox.notifier.holds_within(LOOK, || inbox.is_idle());
             let more = before.zip(demand()).map(|(before, now)| now.abs_diff(before));
-            used += more.unwrap_or_default();
+            used += if was_receiving { LOOK } else { more.unwrap_or_default() };
             if more.is_some() && used.div_duration_f64(began.elapsed()) < LEAST_SHARE_OF_A_CORE {
                 return false;
             }

@@ -14,7 +14,7 @@ fn a_default_run_meets_every_length_of_output_with_every_ending() {
     let mut command = shellproof();
     command.args(RESULTS_OWN.split(' ')).args(["--jobs", "1", "--", "sh", "-c"]);
     command.arg(r#""$1" | tee -a "$0""#).arg(log.path()).arg(flawed_server());
-    let ran = finish(&mut command).exits(0);
+    finish(&mut command).exits(0);
     let kind_of = |line: &str| {
         let result = line.parse::<Value>().ok()?["result"]["structuredContent"].take();
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| result[name].as_str().unwrap_or(""));
@@ -34,9 +34,7 @@ fn a_default_run_meets_every_length_of_output_with_every_ending() {
     };
     let replies = std::fs::read_to_string(log.path()).unwrap();
     let met = BTreeSet::from_iter(replies.lines().filter_map(kind_of));
-    // On a machine that is too busy for all of them, the report says so.
-    let is_partial = ran.rows()[0]["note"].as_str().is_some_and(|it| it.contains("was time for"));
-    assert!(met.len() == 7 * 4 || is_partial, "{met:?}");
+    assert_eq!(met.len(), 7 * 4, "{met:?}");
 }
 
 #[test]

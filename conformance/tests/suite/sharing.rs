@@ -105,6 +105,8 @@ fn what_only_a_used_server_does_wrong_is_a_breach_with_its_history() {
 }
 
 #[test]
-fn a_server_that_is_silent_because_it_is_at_work_is_only_late() {
-    forty_plain_rows("--time-scale 0.15", "--way toils-once").exits(0).says("but on time");
+fn a_server_that_is_at_work_or_whose_reply_is_on_its_way_is_only_late() {
+    for way in ["--way toils-once", "--way pauses-within-one-reply"] {
+        forty_plain_rows("--time-scale 0.15", way).exits(0).says("but on time");
+    }
 }

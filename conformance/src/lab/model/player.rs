@@ -66,19 +66,9 @@ impl<'p, 'a> Player<'p, 'a> {
     pub fn play(mut self, history: &History) -> Checked {
         self.arrange_the_timeout(history)?;
         self.lab.replay.begin_a_story();
-        // From the first command on, since the wait for a server may be long on a busy machine.
-        let mut began: Option<Instant> = None;
         for (moves_made, step) in history.moves.iter().enumerate() {
-            // A server that takes seconds for each command must not hold up the whole run.
-            let is_late = began.is_some_and(|it| it.elapsed() > timing::patience() * 2);
-            if matches!(step, Move::Start(..)) && is_late {
-                let (done, all) = (self.started, history.commands().count());
-                self.lab.note(format!("there was time for {done} of {all} commands in a row"));
-                break;
-            }
             self.culprit.set(Culprit { moves_made, ..self.culprit.get() });
             self.make(*step)?;
-            began.get_or_insert_with(Instant::now);
         }
         self.make_room(0)
     }

@@ -159,7 +159,8 @@ mod tests {
         for ending in ["\n", "\r", "\r\n"] {
             let stream = lines.replace('\n', ending).into_bytes();
             for size in 1..=stream.len() {
-                let mut events = Events::new(MessageBuffer::new("/".into()), Cursor::default());
+                let buffer = MessageBuffer::new("/".into(), Default::default());
+                let mut events = Events::new(buffer, Cursor::default());
                 let shown = |event| match event {
                     Event::Message(Received::Read { message, .. }) => message,
                     Event::Message(_) => None,
