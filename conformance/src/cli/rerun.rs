@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use serde_json::Value;
 
 use super::options::RunOptions;
@@ -12,6 +12,7 @@ use crate::adapter::{Adapter, Mapping, leaves, plain};
 use crate::base::secrets::redact;
 use crate::checks::Check;
 use crate::contract::Verdict;
+use crate::infer::Survey;
 use crate::report::{Judgement, Report};
 
 pub struct Rerun {
@@ -23,6 +24,15 @@ impl Rerun {
     pub fn load(path: &Path, options: &RunOptions) -> anyhow::Result<Self> {
         let rerun = Self { earlier: Report::load(path)?, file: path.display().to_string() };
         let Self { earlier, file } = &rerun;
+        let saved_as = options.json.as_ref().and_then(|json| json.canonicalize().ok());
+        ensure!(
+            saved_as.is_none() || saved_as != path.canonicalize().ok(),
+            "--json would replace {file}, and lose the failures in it; name another file"
+        );
+        ensure!(
+            earlier.checks.iter().all(|row| row.tool != Report::NOT_REACHED),
+            "the run of {file} could not check the server; leave out --rerun-failed"
+        );
         ensure!(
             rerun.failed().next().is_some(),
             "{file} has no row with fail, warn or error; for a whole run, leave out --rerun-failed"
@@ -79,7 +89,23 @@ impl Rerun {
 
     /// What was inferred of another server might name tools that must not be called on this one.
     pub fn inference(&self, options: &RunOptions) -> Option<&Value> {
-        self.earlier.inference.as_ref().filter(|_| self.is_of_the_same_server(options))
+        let has_its_adapter = self.earlier.adapter == options.server.adapter_name();
+        let is_alike = has_its_adapter && self.is_of_the_same_server(options);
+        self.earlier.inference.as_ref().filter(|_| is_alike)
+    }
+
+    /// Another tool's pass says nothing of the one that failed. A tool may be renamed, though.
+    pub fn require_its_tools(&self, survey: &Survey, options: &RunOptions) -> anyhow::Result<()> {
+        let passed_over = self.failed().find(|row| survey.unchecked.contains(&row.tool));
+        if let Some(Judgement { tool, .. }) = passed_over
+            && options.server.tools.is_empty()
+        {
+            bail!(
+                "{} has failures of {tool}, which this run would not check; add --tool {tool}",
+                self.file
+            );
+        }
+        Ok(())
     }
 
     /// Whether a row that failed then has been run again, and does not pass.

@@ -96,6 +96,7 @@ impl Run<'_> {
             !options.fail_fast && options.jobs.is_none_or(|it| it.get() > 1);
         loop {
             let subject = options.server.open(defers_long_waits)?;
+            rerun.map_or(Ok(()), |rerun| rerun.require_its_tools(&subject.survey, options))?;
             if let Some(report) = quick.take() {
                 if inference_to_keep(&subject.survey.tools).as_ref() == kept {
                     return Ok(report);
@@ -203,17 +204,16 @@ fn save_badge(path: &Path, options: &RunOptions, report: &Report) -> anyhow::Res
 
 /// A report of one undecided row, for a server that could not be checked at all.
 fn could_not_run(options: &RunOptions, error: &anyhow::Error) -> Report {
-    const NO_TOOL: &str = "(none)";
     let check = &checks::all()[0];
     let mut report = empty_report(options);
     report.partial = interrupted();
     report.server.name = "the server".into();
-    report.tools.push(ToolNotes { name: NO_TOOL.into(), notes: Vec::new() });
+    report.tools.push(ToolNotes { name: Report::NOT_REACHED.into(), notes: Vec::new() });
     report.checks.push(Judgement {
         verdict: Verdict::Error,
         requirement: check.requirement.clone(),
         reason: Some(redact(&format!("{error:#}"))),
-        ..Judgement::new(&check.id, NO_TOOL, check.level)
+        ..Judgement::new(&check.id, Report::NOT_REACHED, check.level)
     });
     report.conclude(Duration::ZERO);
     report
@@ -223,7 +223,7 @@ fn could_not_run(options: &RunOptions, error: &anyhow::Error) -> Report {
 fn empty_report(options: &RunOptions) -> Report {
     Report {
         server: options.server.description(),
-        adapter: options.server.adapter.clone().unwrap_or("inferred".into()),
+        adapter: options.server.adapter_name().into(),
         seed: options.seed,
         cases: options.cases,
         strict: options.strict,
@@ -239,7 +239,9 @@ fn begin_report(options: &RunOptions, survey: &Survey) -> Report {
     report.server.name = redact(&survey.name);
     report.server.version = redact(&survey.version);
     report.server.protocol.clone_from(&survey.protocol);
-    report.inference = inference_to_keep(&survey.tools);
+    // An `--arg` may choose a machine, so it must not outlive its command line.
+    report.inference =
+        inference_to_keep(&survey.tools).filter(|_| options.server.constants.is_empty());
     report.unchecked_tools.clone_from(&survey.unchecked);
     for (tool, notes) in survey.tools.iter().zip(&survey.notes) {
         report.tools.push(ToolNotes {
@@ -266,7 +268,7 @@ fn rerun_command(options: &RunOptions, row: &Judgement) -> String {
         }
     }
     if let Some(folder) = &options.snapshots {
-        option("snapshots", folder.display().to_string());
+        option("snapshots", redact(&folder.display().to_string()));
     }
     if options.slow {
         words.push("--slow".into());

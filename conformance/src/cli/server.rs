@@ -83,6 +83,11 @@ impl ServerOptions {
         })
     }
 
+    /// As a report gives it.
+    pub fn adapter_name(&self) -> &str {
+        self.adapter.as_deref().unwrap_or("inferred")
+    }
+
     pub fn is_the_reference(&self) -> bool {
         self.from.is_none() && self.url.is_none() && self.command.is_empty()
     }
@@ -101,9 +106,9 @@ impl ServerOptions {
     }
 
     /// `shellproof run OPTIONS` for one tool of this server, ready to paste but for its secrets.
+    /// `options` are shown as they are.
     pub fn command_line(&self, options: Vec<String>, tool: &str) -> String {
-        let mut words = vec!["shellproof".to_owned(), "run".into()];
-        words.extend(options);
+        let mut words = Vec::new();
         let mut option = |flag: &str, value: String| words.extend([format!("--{flag}"), value]);
         if tool != Mapping::NO_TOOL {
             option("tool", tool.into());
@@ -149,7 +154,8 @@ impl ServerOptions {
             words.push("--".into());
             words.extend(self.command.clone());
         }
-        shell_line(words.iter().map(|word| redact(word)))
+        let start = ["shellproof", "run"].map(String::from).into_iter().chain(options);
+        shell_line(start.chain(words.iter().map(|word| redact(word))))
     }
 }
 

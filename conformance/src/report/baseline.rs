@@ -21,6 +21,10 @@ impl Baseline {
             "{file} is the report of an interrupted run, so it is no baseline"
         );
         ensure!(
+            !report.rerun_failed,
+            "{file} is the report of --rerun-failed, so it is no baseline"
+        );
+        ensure!(
             report.checks.iter().any(Judgement::is_judged),
             "{file} judges no row, so it is no baseline"
         );

@@ -109,6 +109,48 @@ fn a_rerun_that_would_prove_nothing_is_refused() {
     bare("first.json").exits(2).says("needs the server again").says("cat source");
     bare("source").exits(2).says("source is not a report");
     project.rerun("--only cancel", BROKEN).exits(2).says("leave no row that failed");
-    project.run("--rerun-failed first.json --json first.json", "--style json-text").exits(0);
-    project.rerun("", BROKEN).exits(2).says("has no row with fail, warn or error");
+    project.run("--rerun-failed first.json --json fixed.json", "--style json-text").exits(0);
+    project
+        .run("--rerun-failed fixed.json", BROKEN)
+        .exits(2)
+        .says("has no row with fail, warn or error");
+    project.run("--rerun-failed first.json --json dead.json", "--no-such-option").exits(2);
+    project.run("--rerun-failed dead.json", BROKEN).exits(2).says("could not check the server");
+}
+
+#[test]
+fn a_reruns_report_takes_the_place_of_no_whole_one() {
+    let project = Project::after(ROWS, BROKEN);
+    let first = project.read("first.json");
+    project
+        .run("--rerun-failed first.json --json ./first.json", BROKEN)
+        .exits(2)
+        .says("would replace");
+    assert_eq!(project.read("first.json"), first);
+    project.run("--rerun-failed first.json --json second.json", BROKEN).exits(1);
+    project.run("--baseline second.json", BROKEN).exits(2).says("it is no baseline");
+}
+
+#[test]
+fn another_tool_does_not_pass_for_the_one_that_failed() {
+    let project = Project::after(ROWS, BROKEN);
+    let mut first: Value = serde_json::from_str(&project.read("first.json")).unwrap();
+    first["inference"].take();
+    first["checks"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|it| it["tool"] = "stop_search".into());
+    fs::write(project.0.path().join("first.json"), first.to_string()).unwrap();
+    project.rerun("", "--style job").exits(2).says("add --tool stop_search");
+}
+
+#[test]
+fn an_earlier_runs_arg_is_not_sent_again() {
+    let project = Project::after(
+        &format!("{ROWS} --arg reason=staging"),
+        "--style prose --flaw failure-drops-output",
+    );
+    let ran = project.rerun("", "--style prose").exits(0);
+    assert!(!ran.stdout.contains("staging"), "{}", ran.stdout);
 }
