@@ -15,15 +15,35 @@ const SHORTEST_ANYWHERE: usize = 6;
 const LONGEST_WHOLE: usize = 200;
 
 static SECRETS: RwLock<Secrets> =
-    RwLock::new(Secrets { known: BTreeSet::new(), patterns: Vec::new() });
+    RwLock::new(Secrets { certain: BTreeSet::new(), patterns: Vec::new() });
 
 struct Secrets {
-    known: BTreeSet<String>,
-    /// With the length of each one's secret, the longest first.
-    patterns: Vec<(usize, Regex)>,
+    /// The others are only suspected.
+    certain: BTreeSet<String>,
+    /// With each one's secret, the longest first.
+    patterns: Vec<(String, Regex)>,
 }
 
 pub fn keep_secret(secret: &str) {
+    let forms = hide(secret);
+    SECRETS.write().unwrap_or_else(PoisonError::into_inner).certain.extend(forms);
+}
+
+/// For a value that only may be a secret.
+pub fn suspect(value: &str) {
+    hide(value);
+}
+
+/// Shows a suspected value again, once it has turned out to mean something else.
+pub fn acquit(value: &str) {
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    if !secrets.certain.contains(value) {
+        secrets.patterns.retain(|(form, _)| form != value);
+    }
+}
+
+/// Returns the forms in which it is hidden.
+fn hide(secret: &str) -> Vec<String> {
     let secret = secret.trim();
     let is_whole = secret.len() <= LONGEST_WHOLE;
     let mut forms = Vec::from_iter(is_whole.then(|| secret.to_owned()));
@@ -33,14 +53,16 @@ pub fn keep_secret(secret: &str) {
     if !is_whole || secret.contains('\n') {
         forms.extend(regex!(r"\S{8,200}").find_iter(secret).map(|piece| piece.as_str().into()));
     }
-    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
-    for form in forms.into_iter().filter(|form| !form.is_empty()) {
-        let pattern = Regex::new(&pattern_for(&form)).expect("a short secret fits a pattern");
-        if secrets.known.insert(form.clone()) {
-            secrets.patterns.push((form.len(), pattern));
+    forms.retain(|form| !form.is_empty());
+    let patterns = &mut SECRETS.write().unwrap_or_else(PoisonError::into_inner).patterns;
+    for form in &forms {
+        let place = patterns.binary_search_by(|(it, _)| (form.len(), form).cmp(&(it.len(), it)));
+        if let Err(place) = place {
+            let pattern = Regex::new(&pattern_for(form)).expect("a short secret fits a pattern");
+            patterns.insert(place, (form.clone(), pattern));
         }
     }
-    secrets.patterns.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
+    forms
 }
 
 /// JSON, URLs, HTML and shells each escape in their own way, but all leave letters and digits be.
@@ -72,7 +94,7 @@ pub fn redact(text: &str) -> String {
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
     let hidden = format!("${{after}}{REDACTED}");
     let hide =
-        |text: String, (_, pattern): &(usize, Regex)| pattern.replace_all(&text, &hidden).into();
+        |text: String, (_, pattern): &(String, Regex)| pattern.replace_all(&text, &hidden).into();
     secrets.patterns.iter().fold(text.to_owned(), hide)
 }
 
@@ -114,6 +136,17 @@ mod tests {
             redact(r"qx7 =qx7, \nqx7 aqx7 qx77"),
             r"[redacted] =[redacted], \n[redacted] aqx7 qx77"
         );
+    }
+
+    #[test]
+    fn only_a_suspect_can_be_acquitted() {
+        keep_secret("zq_certain");
+        for value in ["zq_certain", "zq_suspected"] {
+            suspect(value);
+            assert_eq!(redact(value), REDACTED);
+            acquit(value);
+        }
+        assert_eq!(redact("zq_certain zq_suspected"), "[redacted] zq_suspected");
     }
 
     #[test]

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::options::ServerOptions;
 use crate::adapter::{Adapter, leaves, plain};
 use crate::base::regex;
-use crate::base::secrets::{is_credential, keep_secret};
+use crate::base::secrets::{is_credential, keep_secret, suspect};
 
 /// Values inside values, as in a URL in JSON in a line for `sh -c`.
 const DEEPEST: usize = 4;
@@ -56,10 +56,10 @@ pub fn note_adapter(adapter: &Adapter) {
 pub fn note_host_variable(name: &str, value: &str) {
     let mut search = Search::default();
     search.value(name, value);
-    search.found.extend(
-        (value.len() >= 8 && !value.starts_with('/') && !is_open(value)).then(|| value.into()),
-    );
     search.keep();
+    if value.len() >= 8 && !value.starts_with('/') && !is_open(value) {
+        suspect(value);
+    }
 }
 
 #[derive(Default)]
@@ -96,7 +96,8 @@ impl Search {
         let is_plain = regex!("(?i)^(host|origin|accept|user-agent|content-type)$");
         if !is_plain.is_match(name.trim()) {
             let value = value.trim();
-            self.found.extend((value.len() >= 4 && !value.contains(' ')).then(|| value.into()));
+            let is_a_token = value.len() >= 4 && !value.contains(' ') && !is_a_switch(value);
+            self.found.extend(is_a_token.then(|| value.into()));
             self.value(if value.contains(' ') { "token" } else { name }, value);
         }
     }
@@ -194,10 +195,13 @@ impl Search {
 
 /// A setting that no one would call a secret, whatever its name.
 fn is_open(value: &str) -> bool {
-    let is_a_switch = regex!("(?i)^(|0|1|true|false|yes|no|on|off|none|null|auto|(dis|en)abled)$");
     let placeholder =
         regex!(r"\{(dir|probe|config|port|timeout|max_output_bytes|session|handle)\}");
-    is_a_switch.is_match(value) || placeholder.is_match(value) || is_a_path(value)
+    is_a_switch(value) || placeholder.is_match(value) || is_a_path(value)
+}
+
+fn is_a_switch(value: &str) -> bool {
+    regex!("(?i)^(|0|1|true|false|yes|no|on|off|none|null|auto|(dis|en)abled)$").is_match(value)
 }
 
 /// A password may well be the name of a folder here.
@@ -255,6 +259,7 @@ mod tests {
             "npx -y @scope/shell-mcp-server@1.2.3 --no-onboarding",
             "python3.11 -u server.py --log-level critical --max-tokens 4096",
             "--auth none --token-file /run/absent --config {config} --key={dir}/key",
+            "--header X-Readonly:false",
             "--target x86_64-unknown-linux-gnu ALLOW_COMMANDS=ls,sha256sum",
             "--url http://127.0.0.1:{port}/mcp GIT_AUTHOR_NAME=someone",
         ] {

@@ -79,6 +79,8 @@ pub struct Survey {
 pub fn survey(site: &mut Site, choices: &UserChoices) -> anyhow::Result<Survey> {
     let (opened, listing, launch_time) = open_in_any_era(site, choices.era)?;
     let listing: Arc<[Value]> = listing.into();
+    // A host's file may name a tool, as in a list of those that are on.
+    listing.iter().map(name_of).for_each(crate::base::secrets::acquit);
     let target = &site.target;
     let info =
         opened.get("serverInfo").unwrap_or(&opened["_meta"]["io.modelcontextprotocol/serverInfo"]);

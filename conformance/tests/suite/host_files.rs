@@ -181,6 +181,13 @@ fn the_editors_know_their_workspace() {
 }
 
 #[test]
+fn an_editor_starts_a_server_in_its_workspace() {
+    let (home, file) = (Home::new(), "app/.vscode/mcp.json");
+    home.write(file, &servers("servers", entry(&[])));
+    assert_eq!(home.launched("app/.git", file), "|~/app|");
+}
+
+#[test]
 fn what_only_an_editor_knows_is_named() {
     let (home, file) = (Home::new(), "app/.vscode/mcp.json");
     let with = |variable| {
@@ -192,7 +199,12 @@ fn what_only_an_editor_knows_is_named() {
     };
     with("${input:mode}");
     assert_eq!(home.launched("app", file), "safe||~/app|");
-    for variable in ["${input:key}", "${config:python.path}", "${workspaceFolder:other}"] {
+    for variable in [
+        "${input:key}",
+        "${config:python.path}",
+        "${workspaceFolder:other}",
+        "${user_config.token}",
+    ] {
         with(variable);
         home.run("app", file).says(&format!("args needs {variable}, which only the host knows"));
     }
@@ -208,7 +220,12 @@ fn what_a_file_brings_in_is_a_secret() {
     let editors = json!({"command": echo[0], "args": echo[1..], "envFile": ".env"});
     let opencodes =
         json!({"type": "local", "command": echo, "environment": {"GIVEN": "{file:key}"}});
+    let asks = json!({
+        "inputs": [{"id": "a", "password": true, "default": "short"}],
+        "servers": {"a": {"command": echo[0], "args": echo[1..], "env": {"GIVEN": "${input:a}"}}},
+    });
     for (file, text) in [
+        ("app/.vscode/mcp.json", asks.to_string()),
         ("app/.vscode/mcp.json", servers("servers", editors)),
         ("app/opencode.json", servers("mcp", opencodes)),
     ] {

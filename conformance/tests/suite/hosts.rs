@@ -95,6 +95,17 @@ fn no_report_shows_the_files_secrets() {
 }
 
 #[test]
+fn a_setting_that_names_a_tool_or_a_row_leaves_the_rerun_line_whole() {
+    let file = json!({"mcpServers": {"a": {
+        "command": flawed_server(),
+        "args": ["--style", "job", "--flaw", "logs-to-stdout"],
+        "env": {"TOOLS": "run_command", "LOG": "protocol"},
+    }}});
+    let (ran, _folder) = with_file(RUN, &file.to_string());
+    ran.exits(1).says("run --only protocol/clean-stdout --tool run_command --from mcp.json");
+}
+
+#[test]
 fn a_url_is_taken_with_its_headers() {
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut server = std::process::Command::new(flawed_server());

@@ -133,6 +133,12 @@ impl HostFile {
         project.into()
     }
 
+    /// Where the host starts a server that has no `cwd`, unless that is where we are.
+    pub fn default_directory(&self) -> Option<PathBuf> {
+        let workspace = (self.host == Host::Editor).then(|| self.workspace())?;
+        (workspace.canonicalize().ok() != Path::new(".").canonicalize().ok()).then_some(workspace)
+    }
+
     /// A `cwd` or an `envFile`.
     pub fn resolve(&self, path: &str) -> PathBuf {
         if self.host == Host::Editor { self.workspace().join(path) } else { path.into() }

@@ -65,8 +65,8 @@ impl Entry<'_> {
             return Ok(None);
         }
         words.extend(self.list(launch, "args")?);
-        if let Some(directory) = self.first(self.entry, &["cwd"])? {
-            let directory = self.file.resolve(&directory);
+        let given = self.first(self.entry, &["cwd"])?.map(|it| self.file.resolve(&it));
+        if let Some(directory) = given.or_else(|| self.file.default_directory()) {
             ensure!(directory.is_dir(), "cwd: {} is no directory", directory.display());
             ensure!(
                 crate::base::os::IS_POSIX,

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{MAIN_SEPARATOR_STR, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use regex::{Captures, Regex};
 use shellproof_common::file::read_text;
 
@@ -14,7 +14,6 @@ use crate::base::words::text_of;
 use crate::cli::secrets::note_host_variable;
 
 const MAX_FILE_MIB: usize = 1;
-const OVERRIDE: &str = "or override the entry with --env or --header";
 
 /// `key` is the text's place in its entry.
 pub fn fill_in(text: &str, key: &str, file: &HostFile) -> anyhow::Result<String> {
@@ -69,13 +68,15 @@ fn braced(found: &Captures, key: &str, file: &HostFile) -> anyhow::Result<String
 
 fn required(value: Option<String>, found: &Captures, key: &str) -> anyhow::Result<String> {
     let variable = &found[0];
-    match value {
-        Some(value) => Ok(value),
-        None if variable.contains(':') && !variable.starts_with("${env:") => {
-            bail!("{key} needs {variable}, which only the host knows; replace it, {OVERRIDE}")
-        }
-        None => bail!("{key} needs {variable}, which is not set; export it, {OVERRIDE}"),
-    }
+    let is_the_hosts = variable.contains([':', '.']) && !variable.starts_with("${env:");
+    let why =
+        if is_the_hosts { "only the host knows; replace it" } else { "is not set; export it" };
+    let otherwise = match key.split_once('.') {
+        Some(("env" | "environment", _)) => ", or override it with --env",
+        Some(_) => ", or override it with --header",
+        None => "",
+    };
+    value.with_context(|| format!("{key} needs {variable}, which {why}{otherwise}"))
 }
 
 fn predefined(name: &str, file: &HostFile) -> Option<String> {
@@ -94,8 +95,9 @@ fn predefined(name: &str, file: &HostFile) -> Option<String> {
 /// VS Code would ask, and offer this.
 fn default_of_input(id: &str, file: &HostFile) -> Option<String> {
     let inputs = file.contents["inputs"].as_array().or(file.contents["mcp"]["inputs"].as_array());
-    let default = inputs?.iter().find(|input| input["id"] == id)?["default"].as_str()?;
-    note_host_variable(id, default);
+    let input = inputs?.iter().find(|input| input["id"] == id)?;
+    let default = input["default"].as_str()?;
+    note_host_variable(if input["password"] == true { "password" } else { id }, default);
     complain(&format!("the host would ask for the input {id}; its default is used"));
     Some(default.into())
 }
