@@ -11,7 +11,7 @@ prefix=$RUNNER_TEMP/shellproof
 system=linux ending=
 case $OSTYPE in msys* | cygwin*) system=windows ending=.exe ;; esac
 # The repository's symlinks. On Windows each may be a file that holds its target's path.
-links=(conformance/{adapters,snapshots,excerpts/{node.ts,python.py,rust}})
+read -ra links < <(cd "$source_folder" && echo conformance/{adapters,snapshots,excerpts/*})
 
 fail() {
   echo "::error title=shellproof::$*" >&2
