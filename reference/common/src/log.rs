@@ -36,13 +36,15 @@ pub fn install(targets: Targets) {
 }
 
 /// Passes on a command's output: whole while stderr is read, dropped while it is not.
-pub async fn forward(bytes: Vec<u8>) {
+///
+/// It calls `take` only after its wait, so nothing is lost if it is cancelled.
+pub async fn forward(take: impl FnOnce() -> Vec<u8>) {
     let patience = if UNREAD.load(Relaxed) { Duration::ZERO } else { PATIENCE };
     match tokio::time::timeout(patience, OUTPUT_PLACES.acquire()).await {
-        Ok(place) => enqueue(Entry::Text { bytes, _place: place.ok() }),
+        Ok(place) => enqueue(Entry::Text { bytes: take(), _place: place.ok() }),
         Err(_) => {
             UNREAD.store(true, Relaxed);
-            DROPPED_BYTES.fetch_add(bytes.len(), Relaxed);
+            DROPPED_BYTES.fetch_add(take().len(), Relaxed);
             start_writer();
         }
     }

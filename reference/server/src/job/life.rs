@@ -102,10 +102,9 @@ async fn collect(output: &Transcript, pipes: &[OutputPipe; 2]) {
 }
 
 async fn pass_on_to_log(output: &Transcript) {
-    let bytes = lock(output).for_log.as_mut().map(std::mem::take).unwrap_or_default();
-    if !bytes.is_empty() {
-        // In a task, which goes on if the job ends meanwhile.
-        let _ = tokio::spawn(shellproof_common::log::forward(bytes)).await;
+    if lock(output).for_log.as_ref().is_some_and(|waiting| !waiting.is_empty()) {
+        let take = || lock(output).for_log.as_mut().map(std::mem::take).unwrap_or_default();
+        shellproof_common::log::forward(take).await;
     }
 }
 
