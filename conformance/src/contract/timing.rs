@@ -68,3 +68,5 @@ pub const TIME_TO_CLEAN_UP: Duration = Duration::from_millis(20);
 pub const TIME_TO_SAVE: Duration = Duration::from_secs(1);
 /// Timers and reported durations round; this much is never held against a server.
 pub const ROUNDING: Duration = Duration::from_millis(20);
+/// What a history that is very long may take without `--slow`. It is the user's time, so never scaled.
+pub const LONGEST_HISTORY: Duration = Duration::from_secs(60);

@@ -30,6 +30,7 @@ pub use self::call::Call;
 pub use self::commands::ONE_AT_A_TIME;
 pub use self::generate::DEFAULT_CASES;
 pub use self::job::Job;
+pub use self::model::OUT_OF_TIME;
 pub use self::own::OwnServer;
 pub use self::part::Part;
 pub use self::places::NO_ROOT;

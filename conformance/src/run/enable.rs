@@ -4,6 +4,7 @@ use super::plan::{Task, why_not};
 use crate::adapter::Mapping;
 use crate::checks::Tag;
 use crate::contract::{Need, SkipKind};
+use crate::lab::OUT_OF_TIME;
 use crate::report::Judgement;
 use crate::server::Target;
 
@@ -21,7 +22,8 @@ const SESSION: &str = "If commands share a lasting shell, describe its `session`
 pub fn sentence(row: &Judgement, task: &Task, target: &Target, slow: bool) -> Option<String> {
     let unmet = task.check.needs.iter().filter(|need| why_not(**need, target, task).is_some());
     let unmet = Vec::from_iter(unmet.map(|need| step_to_meet(*need, target, task.tool)));
-    let lacks_slow = task.check.has(Tag::Slow) && !slow;
+    let is_out_of_time = row.reason.as_ref().is_some_and(|it| it.starts_with(OUT_OF_TIME));
+    let lacks_slow = (task.check.has(Tag::Slow) || is_out_of_time) && !slow;
     let all: Vec<&str> = match row.skip_kind? {
         SkipKind::Blocked => return Some(format!("Fix {}.", row.blocked_by.as_ref()?)),
         SkipKind::Restriction if unmet.is_empty() => vec![POLICY],

@@ -21,13 +21,14 @@ const STYLES: [&str; 9] = [
 #[test]
 fn a_sound_server_of_any_shape_conforms() {
     let _whole = MACHINE.write();
-    for styles in STYLES.chunks(3) {
-        std::thread::scope(|scope| {
-            for style in styles {
-                scope.spawn(move || conforms(style));
-            }
-        });
-    }
+    // These wait for a terminal to settle, and each takes as long as several others.
+    let (slow, quick): (Vec<_>, Vec<_>) =
+        STYLES.into_iter().partition(|style| ["terminal", "screen"].contains(style));
+    std::thread::scope(|scope| {
+        for styles in slow.chunks(1).chain(quick.chunks(4)) {
+            scope.spawn(move || styles.iter().for_each(|style| conforms(style)));
+        }
+    });
 }
 
 fn conforms(style: &str) {
@@ -50,6 +51,12 @@ fn conforms(style: &str) {
         _ => 14,
     };
     assert_eq!(judged.len(), expected, "{style}: {judged:?}");
+    if style == "screen" {
+        // Each of its commands takes seconds.
+        let rows = ran.rows();
+        let row = rows.iter().find(|row| row["id"] == "history/capacity-returns").unwrap();
+        assert!(row["skip_kind"] == "left_out" && row["enable"] == "Add --slow.", "{row}");
+    }
     ran.says("Tools not checked: get_search_results, stop_search, kill_all_jobs");
 }
 

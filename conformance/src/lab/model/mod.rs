@@ -4,14 +4,16 @@
 //! it asks about. Promptness and reaping are left to the rows about them: where a server is
 //! waiting for a process, the player lets that go.
 
+mod budget;
 mod live;
 mod player;
 mod result;
 
 use std::cell::Cell;
 
-pub use self::player::Asked;
+use self::budget::Budget;
 use self::player::Player;
+pub use self::player::{Asked, OUT_OF_TIME};
 use super::generate::{Command, Dice, Ending, History, Input, Repertoire, Shrinker, Weave, draw};
 use super::{Control, Lab};
 use crate::contract::{Checked, Kind, timing, unmet};
@@ -75,7 +77,7 @@ impl Lab<'_> {
                 lab.forget_the_past();
             }
             commands_so_far = commands;
-            Player::new(lab, asked, &culprit).play(history)
+            Player::new(lab, asked, &culprit).play(history, Budget::unlimited())
         });
         self.switch_route(route);
         if result.is_ok() {
@@ -87,7 +89,12 @@ impl Lab<'_> {
     /// For a row whose histories are too long to be given as a case.
     pub fn play_each(&mut self, asked: &[Kind], histories: &[History]) -> Checked {
         histories.iter().try_for_each(|history| {
-            let played = Player::new(self, Some(asked), &Cell::default()).play(history);
+            let budget = if self.wants_slow_cases() {
+                Budget::unlimited()
+            } else {
+                Budget::of(timing::LONGEST_HISTORY)
+            };
+            let played = Player::new(self, Some(asked), &Cell::default()).play(history, budget);
             self.replay = Default::default();
             played
         })

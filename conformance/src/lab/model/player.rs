@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use shellproof_probe::Step;
 
+use super::budget::Budget;
 use super::live::{Live, Planned};
 use super::result::Expected;
 use crate::adapter::{Outcome, Refusal};
 use crate::base::notifier::pause;
 use crate::base::regex;
 use crate::base::words::shell_word;
-use crate::contract::{Basis, Checked, Kind, OfKind, Rows, Stop, breach, timing, unmet};
+use crate::contract::{Basis, Checked, Kind, OfKind, Rows, SkipKind, Stop, breach, timing, unmet};
 use crate::driver;
 use crate::lab::generate::{Command, Culprit, Ending, History, Mishap, Move, Route, Written};
 use crate::lab::{Call, Control, Lab, ONE_AT_A_TIME, Sent, never_ran};
@@ -20,6 +21,8 @@ use crate::server::no_reply_to;
 /// They report a command that does not start after others.
 const LATER_STARTS: Rows =
     &["history/used-server", "history/capacity-returns", "history/results-own"];
+/// How the reason for a skip begins.
+pub const OUT_OF_TIME: &str = "there was time for only";
 /// The number of a command that only makes a session a used one.
 const PRELUDE: usize = 0;
 
@@ -63,10 +66,15 @@ impl<'p, 'a> Player<'p, 'a> {
         }
     }
 
-    pub fn play(mut self, history: &History) -> Checked {
+    pub fn play(mut self, history: &History, mut budget: Budget) -> Checked {
         self.arrange_the_timeout(history)?;
         self.lab.replay.begin_a_story();
         for (moves_made, step) in history.moves.iter().enumerate() {
+            if matches!(step, Move::Start(..)) && !budget.allows_a_start(Instant::now()) {
+                let (done, all) = (self.started, history.commands().count());
+                let reason = format!("{OUT_OF_TIME} {done} of {all} commands");
+                return Err(Stop::Skip(SkipKind::LeftOut, reason));
+            }
             self.culprit.set(Culprit { moves_made, ..self.culprit.get() });
             self.make(*step)?;
         }
