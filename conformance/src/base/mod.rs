@@ -9,6 +9,7 @@ pub mod files;
 pub mod headroom;
 pub mod inert;
 pub mod interrupt;
+pub mod load;
 pub mod notifier;
 pub mod os;
 pub mod secrets;

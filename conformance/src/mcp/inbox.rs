@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -30,9 +30,10 @@ struct State {
     couriers_requests: u64,
     /// The ticket of each id that the server has yet to answer.
     open: HashMap<u64, u64>,
-    /// Tickets with no final answer.
-    awaited: HashSet<u64>,
-    replies: HashMap<u64, Reply>,
+    /// Tickets with no final answer, and since when.
+    awaited: HashMap<u64, Instant>,
+    /// With how long each took.
+    replies: HashMap<u64, (Reply, Duration)>,
     /// Of those, the ones that were cancelled, and may never be answered.
     cancelled: HashSet<u64>,
     root: String,
@@ -69,7 +70,12 @@ impl Inbox {
     /// Whether the server is still there and has answered all that is still wanted.
     pub fn is_idle(&self) -> bool {
         let state = lock(&self.state);
-        state.awaited.is_subset(&state.cancelled) && state.closed.is_none()
+        state.awaited.keys().all(|it| state.cancelled.contains(it)) && state.closed.is_none()
+    }
+
+    /// Such a reply has come after its check stopped waiting.
+    pub fn holds_a_reply_that_took(&self, least: Duration) -> bool {
+        lock(&self.state).replies.values().any(|(_, took)| *took >= least)
     }
 
     /// Whether a message is on its way in. A long one may wait for others to be parsed.
@@ -101,11 +107,11 @@ impl Inbox {
     }
 
     pub fn answered_at(&self, ticket: u64) -> Option<Instant> {
-        lock(&self.state).replies.get(&ticket).map(|reply| reply.at)
+        lock(&self.state).replies.get(&ticket).map(|(reply, _)| reply.at)
     }
 
     pub fn take(&self, ticket: u64) -> Option<Reply> {
-        lock(&self.state).replies.remove(&ticket)
+        lock(&self.state).replies.remove(&ticket).map(|(reply, _)| reply)
     }
 
     /// The first thing on the protocol stream that was not JSON-RPC.
@@ -129,7 +135,7 @@ impl Inbox {
     pub fn close(&self, reason: &str) {
         let mut state = lock(&self.state);
         state.closed = Some(reason.into());
-        for ticket in state.awaited.clone() {
+        for ticket in state.awaited.clone().into_keys() {
             state.lose(ticket, reason);
         }
         drop(state);
@@ -260,7 +266,7 @@ impl Inbox {
             (Some(_), Some(_)) => return Some(answer_request(&message, &state.root)),
             (Some("notifications/progress"), None) => {
                 let request = message["params"]["progressToken"].as_u64();
-                state.late_progress |= request.is_some_and(|id| !state.awaited.contains(&id));
+                state.late_progress |= request.is_some_and(|id| !state.awaited.contains_key(&id));
             }
             (Some(_), None) => {}
             (None, id) => {
@@ -289,7 +295,7 @@ impl State {
     }
 
     fn expect(&mut self, ticket: u64) -> u64 {
-        self.awaited.insert(ticket);
+        self.awaited.insert(ticket, Instant::now());
         self.open.insert(ticket, ticket);
         if let Some(reason) = self.closed.clone() {
             self.keep(ticket, Answer::Lost(reason).into());
@@ -304,11 +310,9 @@ impl State {
     }
 
     fn keep(&mut self, ticket: u64, mut reply: Reply) {
-        if !self.awaited.remove(&ticket) {
-            return;
-        }
+        let Some(since) = self.awaited.remove(&ticket) else { return };
         self.open.retain(|_, other| *other != ticket);
-        let held: usize = self.replies.values().map(|reply| reply.in_memory).sum();
+        let held: usize = self.replies.values().map(|(reply, _)| reply.in_memory).sum();
         if held > MAX_HELD_BYTES {
             let limit = MAX_HELD_BYTES >> 20;
             let cause =
@@ -317,6 +321,6 @@ impl State {
             reply = Answer::Lost(cause).into();
         }
         self.transcript.http_status = reply.http.error_status;
-        self.replies.insert(ticket, reply);
+        self.replies.insert(ticket, (reply, since.elapsed()));
     }
 }

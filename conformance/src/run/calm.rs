@@ -7,8 +7,8 @@ use super::decide::{Conditions, Seen};
 use super::{Inquiry, Progress, Runner};
 use crate::base::headroom::Headroom;
 use crate::base::interrupt::interrupted;
+use crate::base::load::Load;
 use crate::base::notifier::pause;
-use crate::base::os::processor_ticks;
 use crate::contract::timing;
 
 /// With less of the processors' time unused during a trial, the machine was not quiet.
@@ -23,13 +23,13 @@ impl<'a> Runner<'a> {
             && self.shares_servers
             && self.stops_at.is_none()
             && Headroom::now().is_none()
-            && processor_ticks().is_some()
+            && Load::from_now().idle_share().is_some()
     }
 
     pub(super) fn retry_quietly(&self, inquiry: &mut Inquiry<'a>, progress: &Progress) {
-        let began = processor_ticks();
+        let load = Load::from_now();
         self.add_trial(inquiry, progress, &mut None, |_| {
-            if idle_share_since(began) < LEAST_IDLE_SHARE {
+            if load.idle_share().unwrap_or(0.0) < LEAST_IDLE_SHARE {
                 Conditions::Fresh
             } else {
                 Conditions::Quiet
@@ -55,19 +55,12 @@ impl<'a> Runner<'a> {
 /// Waits until the checks that still run only wait, or until there are none.
 pub fn await_quiet(is_over: impl Fn() -> bool) {
     while !is_over() && !interrupted() {
-        let began = processor_ticks();
+        let load = Load::from_now();
         pause(timing::settle_time());
-        if idle_share_since(began) > 2.0 * LEAST_IDLE_SHARE {
+        if load.idle_share().unwrap_or(0.0) > 2.0 * LEAST_IDLE_SHARE {
             return;
         }
     }
-}
-
-/// From 0 to 1.
-fn idle_share_since(began: Option<[u64; 2]>) -> f64 {
-    began.zip(processor_ticks()).map_or(0.0, |([idle_then, all_then], [idle, all])| {
-        idle.saturating_sub(idle_then) as f64 / all.saturating_sub(all_then).max(1) as f64
-    })
 }
 
 pub fn is_void(inquiry: &Inquiry) -> bool {

@@ -22,6 +22,7 @@ pub use self::line::LaunchLine;
 pub use self::reapers::Reapers;
 pub use self::target::{Settings, Target};
 use crate::base::interrupt::interrupted;
+use crate::base::load::Load;
 use crate::base::notifier::{self, Notifier};
 use crate::base::{clock, trouble};
 use crate::contract::{
@@ -141,31 +142,36 @@ impl Server {
         crash.or_else(|| self.client.inbox.why_closed())
     }
 
-    /// Tells a slow server from one that hangs: whether it answers all that is open, and is at work
-    /// until then. One whose processes cannot be seen may be at work. One whose message we are still
-    /// taking in has done its part.
+    /// Tells a slow server from one that hangs: whether it answers all that is open. It is waited
+    /// for as long as something may be working on that.
     pub fn works_its_way_to_an_answer(&self) -> bool {
         const LEAST_SHARE_OF_A_CORE: f64 = 0.25;
+        const IDLE_SHARE_WHEN_FULL: f64 = 0.05;
         /// Never scaled, since time in the queue is counted only once a thread has had its turn.
         const LOOK: Duration = Duration::from_secs(1);
         let inbox = &self.client.inbox;
         let demand = || self.launched.as_ref()?.demand();
-        let deadline = Instant::now() + timing::patience() * 3;
         let mut is_open = !inbox.is_idle() && self.death().is_none();
         let (began, mut used) = (Instant::now(), Duration::ZERO);
-        while is_open && Instant::now() < deadline && !interrupted() {
-            let (before, was_receiving) = (demand(), inbox.is_receiving());
+        while is_open && began.elapsed() < timing::patience() * 3 && !interrupted() {
+            let (before, load, was_receiving) = (demand(), Load::from_now(), inbox.is_receiving());
             is_open = !inbox.notifier.holds_within(LOOK, || inbox.is_idle());
             let more = before.zip(demand()).map(|(before, now)| now.abs_diff(before));
-            used += if was_receiving { LOOK } else { more.unwrap_or_default() };
-            if more.is_some() && used.div_duration_f64(began.elapsed()) < LEAST_SHARE_OF_A_CORE {
-                return false;
+            used += more.unwrap_or_default();
+            // One whose processes cannot be seen may be at work.
+            let is_at_work =
+                more.is_none() || used.div_duration_f64(began.elapsed()) >= LEAST_SHARE_OF_A_CORE;
+            // What it waits for, such as an sshd, may get no turn.
+            let is_starved = began.elapsed() < timing::patience()
+                && load.idle_share().is_some_and(|share| share < IDLE_SHARE_WHEN_FULL);
+            if !(is_at_work || is_starved || was_receiving) {
+                break;
             }
-            if !is_open {
+            if !is_open && is_at_work {
                 return true;
             }
         }
-        false
+        inbox.is_idle() && inbox.holds_a_reply_that_took(timing::patience())
     }
 
     /// Whether waiting for `ticket` is over.

@@ -110,3 +110,9 @@ fn a_server_that_is_at_work_or_whose_reply_is_on_its_way_is_only_late() {
         forty_plain_rows("--time-scale 0.15", way).exits(0).says("but on time");
     }
 }
+
+#[test]
+fn an_idle_server_that_answers_just_after_the_wait_for_it_is_only_late() {
+    // The wait is 3.6 s, and the server is then looked at for a second.
+    forty_plain_rows("--time-scale 0.24", "--way waits-once").exits(0);
+}
