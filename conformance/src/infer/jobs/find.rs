@@ -106,10 +106,20 @@ impl<'a> Study<'a, '_> {
     /// whether the latest job lives.
     fn own_its_ids(&mut self, twins: &mut Twins, mapping: &mut Mapping) -> Checked<bool> {
         let may_hold_one = !ids::places(&twins.job.first.reply).is_empty();
+        let mut has_repeated_one = false;
         // One server runs one job at a time, and another gives the id of an ended job again.
-        for is_beside_it in [false, true] {
+        for twin_number in 1..=4 {
+            let is_beside_it = twin_number > 1;
             if !may_hold_one || (is_beside_it && mapping.has_one_session()) {
                 break;
+            }
+            // A repeated id may come from the clock. Then two later jobs show where it is, and a row
+            // shows the fault.
+            if twin_number > 2 {
+                if !has_repeated_one {
+                    break;
+                }
+                pause(Duration::from_secs(1));
             }
             if !is_beside_it {
                 self.lab.end_all_probes();
@@ -120,8 +130,9 @@ impl<'a> Study<'a, '_> {
             if self.take_ids([earlier, &mut twins.job], &replies, self.runner) {
                 break;
             }
+            let place = ids::shared_by_jobs(replies.each_ref());
+            has_repeated_one |= place.is_some();
             if is_beside_it && earlier.is_alive() {
-                let place = ids::shared_by_jobs(replies.each_ref());
                 mapping.shared_handle = place.map(|place| (twins.way.0.clone(), place));
             }
         }
