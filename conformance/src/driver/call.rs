@@ -47,6 +47,8 @@ pub struct Order {
     pub is_beside_others: bool,
     /// Of output that comes in pages, no more than about this is fetched.
     pub read_limit: usize,
+    /// The last line that the script writes in so many words.
+    pub last_line: Option<String>,
 }
 
 impl Driver {

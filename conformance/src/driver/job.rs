@@ -6,6 +6,7 @@
 use std::time::Instant;
 
 use serde_json::Value;
+use shellproof_probe::Stream;
 
 use super::{Driver, Order};
 use crate::adapter::{Handle, Operation, Outcome, OwnedId, Parts, Rule, State, Variables};
@@ -33,6 +34,7 @@ pub struct Job {
     pub variables: Variables,
     script: Option<SavedScript>,
     read_limit: usize,
+    last_line: Option<String>,
     began: Instant,
     opening: Parts,
     /// The replies that hold its output.
@@ -87,6 +89,7 @@ impl Job {
             variables,
             script: order.script.clone(),
             read_limit: order.read_limit,
+            last_line: order.last_line.clone(),
             began: at,
             opening: first.parts.clone(),
             pages: Vec::from_iter(counts.then(|| first.clone())),
@@ -234,7 +237,21 @@ impl Job {
         }
         if question != Question::Status {
             self.keep(outcome, is_afterthought);
+            self.has_more = self.has_more || self.may_have_output_on_its_way();
         }
+    }
+
+    /// Where nothing tells of the end, output that stands still may only be waiting for its turn.
+    fn may_have_output_on_its_way(&self) -> bool {
+        let leader = self.script.as_ref().and_then(SavedScript::leader);
+        let lacks = |line: &String| {
+            let outcome = self.outcome();
+            !Stream::BOTH.iter().any(|stream| outcome.has(*stream, line))
+        };
+        !self.driver.tool().tells_end()
+            && self.ended_at.is_some_and(|at| at.elapsed() < timing::promptly())
+            && leader.is_some_and(|it| it.said_goodbye())
+            && self.last_line.as_ref().is_some_and(lacks)
     }
 
     fn means_ended(&self, outcome: &Outcome) -> bool {

@@ -14,7 +14,9 @@ impl Lab<'_> {
         self.require_probe()?;
         let script = self.script(&call.steps)?;
         let client = self.server()?.client();
-        call.steps.iter().flat_map(Step::texts).for_each(|text| client.expect_output(&text));
+        let texts = Vec::from_iter(call.steps.iter().flat_map(Step::texts));
+        texts.iter().for_each(|text| client.expect_output(text));
+        let last_line = texts.last().and_then(|text| text.trim().lines().last()).map(String::from);
         let resting = resting(LEADER, &call.steps);
         let order = Order {
             route: self.route,
@@ -24,6 +26,7 @@ impl Lab<'_> {
             clears_up: self.clears_up,
             is_beside_others: self.witness.sees_any_alive(),
             read_limit: if call.fetches_all { 40 << 20 } else { 8 << 20 },
+            last_line,
             request: call.into_request(&self.tool().arguments, self.probe(), script.to_string()),
         };
         self.replay.note_call(&script, &order.request);

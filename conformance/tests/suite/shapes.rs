@@ -25,7 +25,7 @@ fn a_sound_server_of_any_shape_conforms() {
     let (slow, quick): (Vec<_>, Vec<_>) =
         STYLES.into_iter().partition(|style| ["terminal", "screen"].contains(style));
     std::thread::scope(|scope| {
-        for styles in slow.chunks(1).chain(quick.chunks(4)) {
+        for styles in slow.chunks(1).chain([&quick[..]]) {
             scope.spawn(move || styles.iter().for_each(|style| conforms(style)));
         }
     });
@@ -74,6 +74,13 @@ fn roundabout_designs_need_no_adapter() {
         let ran = finish(&mut against_flawed(words, server)).exits(0).says(learnt);
         assert_eq!(ran.ids_with(&["pass"]).len(), passes, "{server}: {}", ran.stderr);
     }
+}
+
+#[test]
+fn a_terminal_that_is_slow_to_relay_output_has_not_lost_it() {
+    let words = "run --json - --cases 1 --only exec/failure-keeps-output";
+    let ran = finish(&mut against_flawed(words, "--style terminal --way relays-late")).exits(0);
+    assert_eq!(ran.ids_with(&["pass"]), ["exec/failure-keeps-output"]);
 }
 
 #[test]

@@ -73,6 +73,7 @@ impl<'a, 'b> Courier<'a, 'b> {
             clears_up: false,
             is_beside_others: false,
             read_limit: 64 << 10,
+            last_line: None,
         };
         let pending = self.driver.send(self.launcher.open()?, order)?;
         let ending = pending.ending_until(Instant::now() + timing::patience());
