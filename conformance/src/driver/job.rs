@@ -10,6 +10,7 @@ use shellproof_probe::Stream;
 
 use super::{Driver, Order};
 use crate::adapter::{Handle, Operation, Outcome, OwnedId, Parts, Rule, State, Variables};
+use crate::base::load::Load;
 use crate::contract::timing;
 use crate::mcp::{Answer, Reply, Ticket};
 use crate::server::Server;
@@ -36,6 +37,7 @@ pub struct Job {
     read_limit: usize,
     last_line: Option<String>,
     began: Instant,
+    load: Load,
     opening: Parts,
     /// The replies that hold its output.
     pages: Vec<Outcome>,
@@ -91,6 +93,7 @@ impl Job {
             read_limit: order.read_limit,
             last_line: order.last_line.clone(),
             began: at,
+            load: Load::from_now(),
             opening: first.parts.clone(),
             pages: Vec::from_iter(counts.then(|| first.clone())),
             stdout_alone: None,
@@ -255,7 +258,12 @@ impl Job {
     }
 
     fn means_ended(&self, outcome: &Outcome) -> bool {
-        let has_had_its_chance = || self.was_stopped || self.began.elapsed() >= timing::promptly();
+        let has_had_its_chance = || {
+            // On a full machine a shell may take seconds to start the probe.
+            let is_held_up = self.script.is_some() && self.load.is_full();
+            let chance = if is_held_up { timing::timeout_grace() * 2 } else { timing::promptly() };
+            self.was_stopped || self.began.elapsed() >= chance
+        };
         match outcome.state {
             State::Running => false,
             State::Ended => true,

@@ -146,7 +146,6 @@ impl Server {
     /// for as long as something may be working on that.
     pub fn works_its_way_to_an_answer(&self) -> bool {
         const LEAST_SHARE_OF_A_CORE: f64 = 0.25;
-        const IDLE_SHARE_WHEN_FULL: f64 = 0.05;
         /// Never scaled, since time in the queue is counted only once a thread has had its turn.
         const LOOK: Duration = Duration::from_secs(1);
         let inbox = &self.client.inbox;
@@ -162,8 +161,7 @@ impl Server {
             let is_at_work =
                 more.is_none() || used.div_duration_f64(began.elapsed()) >= LEAST_SHARE_OF_A_CORE;
             // What it waits for, such as an sshd, may get no turn.
-            let is_starved = began.elapsed() < timing::patience()
-                && load.idle_share().is_some_and(|share| share < IDLE_SHARE_WHEN_FULL);
+            let is_starved = began.elapsed() < timing::patience() && load.is_full();
             if !(is_at_work || is_starved || was_receiving) {
                 break;
             }
