@@ -30,7 +30,7 @@ impl Rerun {
             "--json would replace {file}, and lose the failures in it; name another file"
         );
         ensure!(
-            earlier.checks.iter().all(|row| row.tool != Report::NOT_REACHED),
+            !earlier.server.protocol.is_empty(),
             "the run of {file} could not check the server; leave out --rerun-failed"
         );
         ensure!(

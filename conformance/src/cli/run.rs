@@ -208,12 +208,12 @@ fn could_not_run(options: &RunOptions, error: &anyhow::Error) -> Report {
     let mut report = empty_report(options);
     report.partial = interrupted();
     report.server.name = "the server".into();
-    report.tools.push(ToolNotes { name: Report::NOT_REACHED.into(), notes: Vec::new() });
+    report.tools.push(ToolNotes { name: Mapping::NO_TOOL.into(), notes: Vec::new() });
     report.checks.push(Judgement {
         verdict: Verdict::Error,
         requirement: check.requirement.clone(),
         reason: Some(redact(&format!("{error:#}"))),
-        ..Judgement::new(&check.id, Report::NOT_REACHED, check.level)
+        ..Judgement::new(&check.id, Mapping::NO_TOOL, check.level)
     });
     report.conclude(Duration::ZERO);
     report

@@ -108,9 +108,6 @@ impl std::fmt::Display for Stale {
 }
 
 impl Report {
-    /// The tool's name where the server could not be checked at all.
-    pub const NOT_REACHED: &str = "(none)";
-
     pub fn new() -> Self {
         let shellproof = env!("CARGO_PKG_VERSION").into();
         Self { schema: SCHEMA, shellproof, contract: NEWEST_CONTRACT, ..Self::default() }

@@ -98,6 +98,9 @@ fn with_no_command_tool_a_breach_can_be_rerun_and_init_keeps_the_adapter() {
     let row = row(&ran, "restart/delay");
     assert!(row["config"].as_str().unwrap().ends_with("retries = 2\npause = 600"), "{row}");
     assert!(!row["rerun"].as_str().unwrap().contains("--tool"), "{row}");
+    let report = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&report, &ran.stdout).unwrap();
+    run(&written, &format!("run --rerun-failed {}", report.path().display()), &server).exits(1);
     run(&declared(), "bench", &server).exits(2).says("no tool runs commands");
 }
 
