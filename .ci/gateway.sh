@@ -100,8 +100,10 @@ start_sshd() {
   local key port
   for key in host_key user_key; do ssh-keygen -q -t ed25519 -N '' -f "$work/$key"; done
   port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+  # Dozens of logins come at once. With the user's own HOME each would run their shell's start-up
+  # files, where a tool such as pyenv makes them queue for a lock.
   /usr/sbin/sshd -D -e -f "$here/gateway/sshd_config" -h "$work/host_key" -p "$port" \
-    -o "AuthorizedKeysFile=$work/user_key.pub" 2>"$work/sshd.log" &
+    -o "AuthorizedKeysFile=$work/user_key.pub" -o "SetEnv=HOME=$work" 2>"$work/sshd.log" &
   await_match "$work/sshd.log" 'Server listening' >/dev/null
   echo "[127.0.0.1]:$port $(<"$work/host_key.pub")" >"$work/known_hosts"
   cat >"$work/ssh_config" <<EOF
