@@ -2,7 +2,8 @@
 # Lints and type-checks the example servers, then holds each to the contract. Every MUST row has to
 # pass or not apply. Needs Node 20.19 and Python 3.11.
 #
-# usage: .ci/examples.sh [node|python|go]...    (default: node python)
+# usage: .ci/examples.sh [--sources] [node|python|go]...    (default: node python)
+#   --sources   only lint and type-check
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -10,7 +11,14 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/common.sh
 readonly EXAMPLES=$PWD/reference/examples
 
+only_sources=false
+if [[ ${1:-} == --sources ]]; then
+  only_sources=true
+  shift
+fi
+
 conforms() {
+  if $only_sources; then return; fi
   "$BIN/shellproof" run --json report.json -- "$@"
   # Were an argument no longer recognised, its rows would skip and the run would stay green.
   local must_pass=(timeout/fires exec/stdin-large truncation/boundary confinement/directory-used)

@@ -24,7 +24,7 @@ jobs:
       # Other people's servers and hosts run in namespaces of their own.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
-      - run: bash .ci/run more_servers supervisord clients hosts more_hosts guide go_example slow_rows packages macos
+      - run: bash .ci/run more_servers supervisord clients hosts more_hosts guide examples go_example slow_rows dist packages macos
       - run: bash .ci/run windows
 
   windows:
