@@ -149,9 +149,9 @@ check_tls() {
 
 # try_flaw SET-UP NAME ROW...: as conformance/tests/flaws.rs does. Prints `caught`, `MISSED` or `skipped`.
 try_flaw() {
-  local name=${2%@*} style=nezha row rows=() report=flaw-$BASHPID server=("$FLAWED") arguments=()
+  local name=${2%@*} style=nezha rows=("${@:3}") report=flaw-$BASHPID server=("$FLAWED") arguments=()
   [[ $2 != *@* ]] || style=${2#*@}
-  for row in "${@:3}"; do [[ $row == +* ]] || rows+=("$row"); done
+  rows=("${rows[@]#+}")
   "through_$1"
   case $style in
     http) arguments=(--listen '127.0.0.2:{port}') ;;
@@ -173,11 +173,13 @@ try_flaw() {
   fi
   judge "$report" --strict --slow "${options[@]}" "${rows[@]/#/--only=}" \
     -- "${wrapper[@]}" "${server[@]}" --flaw "$name" "${arguments[@]}" || true
-  jq --raw-output --arg flaw "$2" '[.checks[] | select(.verdict != "skip" or .skip_kind != "need")]
+  # A row with `+` had to run, but need not trip.
+  jq --raw-output --arg flaw "$2" '[.checks[] | select(.id | IN($ARGS.positional[]))
+      | select(.verdict != "skip" or .skip_kind != "need")]
     | group_by(.id) | map(select(all(.verdict != "fail" and .verdict != "warn"))[0]) as $quiet
     | if . == [] then "skipped \($flaw)" elif $quiet == [] then "caught \($flaw)"
       else "MISSED \($flaw): \($quiet | map("\(.id) is \(.verdict) \(.reason // "" | .[:300] | @json)") | join(", "))" end' \
-    "$work/$report.json"
+    "$work/$report.json" --args "${@:3}"
 }
 
 # The lines of the table that a set-up can serve.
@@ -206,7 +208,7 @@ check_flaws() {
   while read -r line; do
     echo "$line; it is tried alone"
     line=${line#MISSED }
-    read -ra words < <(grep "^${line%%:*} " "$work/table")
+    read -ra words < <(grep "^${line%%: *} " "$work/table")
     try_flaw "$1" "${words[@]}" </dev/null >>"$work/alone"
   done < <(grep ^MISSED "$work/beside")
   touch "$work/alone"
