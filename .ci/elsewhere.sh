@@ -186,7 +186,7 @@ try_flaw() {
 flaws_for() {
   sed -E 's/=>.*//; /^(#|$)/d' fixtures/flawed/flaws.txt | grep -E "^(${FLAWS:-[^ ]*}) " | case $1 in
     tls) grep '@http ' ;;
-    seccomp) grep -Ev '@http | healthcheck/| restart/in-order' ;;
+    seccomp) grep -Ev '@http | healthcheck/| restart/in-order|^readiness-' ;; # No port can be dialled.
     busybox) grep -Ev "@http |^[^ ]+ +(healthcheck|restart)/|^($SOUND_IN_BUSYBOX)[@ ]" ;;
     *) fail "no flaws through $1" ;;
   esac
