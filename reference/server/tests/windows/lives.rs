@@ -80,21 +80,21 @@ fn a_killed_server_leaves_nothing() {
 }
 
 fn a_service_is_restarted_and_gates_calls() {
-    let (runs, checks) = (Witness::new(), Witness::new());
+    let (runs, checked_runs, checks) = (Witness::new(), Witness::new(), Witness::new());
     let hold = |witness: &Witness| line(&format!("hold {}", witness.address));
     let healthcheck = json!({"command": hold(&checks), "interval": "50s", "timeout": "5m"});
     let restarted = json!({"command": hold(&runs), "restart": {"delay": "10ms"}});
-    let checked = json!({"command": hold(&checks), "healthcheck": healthcheck});
+    let checked = json!({"command": hold(&checked_runs), "healthcheck": healthcheck});
     let mut server = Server::start(json!({"before": [restarted, checked]}), |_| ());
     runs.next().exit_with(1);
     let _second_run = runs.next();
-    let waiting = checks.family();
+    let mut check = checks.next();
     let listed = server.call("job", json!({}));
     assert!(
         listed["jobs"][0]["starts"] == 2 && listed["jobs"][1]["state"] == "starting",
         "{listed}"
     );
     server.send("exec", acting(&["exit", "5"]));
-    waiting.into_iter().for_each(|mut held| held.exit_with(0));
+    check.exit_with(0);
     assert_eq!(server.result()["exit_code"], 5);
 }
